@@ -1,10 +1,12 @@
 """The discrete Gaussian (Canonne, Kamath and Steinke 2020)."""
 
+import numpy as np
+
 from fedsec.noise._arguments import draw_count, whole_number
-from fedsec.noise._rejection import Decay, Integers, two_sided
+from fedsec.noise._rejection import MAX_WIDTH, Decay, Integers, candidates, gather
 from fedsec.noise._stream import RandomStream
 
-MAX_SIGMA = 2**56
+MAX_SIGMA = MAX_WIDTH
 
 
 def discrete_gaussian(stream: RandomStream, sigma: int, size: int) -> Integers:
@@ -17,5 +19,12 @@ def discrete_gaussian(stream: RandomStream, sigma: int, size: int) -> Integers:
     `sigma` is an integer from 1 to `MAX_SIGMA`. The tail is not cut: a draw past 64 bits, which
     lies 128σ out or more, would raise `OverflowError`.
     """
-    sigma = whole_number(sigma, "sigma", 1, MAX_SIGMA)
-    return two_sided(stream, Decay(sigma, power=2), draw_count(size))
+    weight = Decay(whole_number(sigma, "sigma", 1, MAX_SIGMA), power=2)
+
+    def attempt(tries: int) -> Integers:
+        magnitudes, kept = candidates(stream, weight, tries)
+        negative = np.frombuffer(stream.bytes(tries), np.int8) < 0
+        signs = 1 - 2 * negative.view(np.int8)
+        return (magnitudes * signs).compress(kept & ~(negative & (magnitudes == 0)))
+
+    return gather(attempt, draw_count(size))

@@ -5,7 +5,7 @@ from fractions import Fraction
 import numpy as np
 
 from fedsec.noise._arguments import draw_count, positive_rational, whole_number
-from fedsec.noise._rejection import MAX_WIDTH, Decay, Integers, one_sided
+from fedsec.noise._rejection import MAX_WIDTH, Decay, Integers, candidates, gather
 from fedsec.noise._stream import MAX_WORD, RandomStream, integer_below, words
 
 _BATCH = 2**13
@@ -31,11 +31,16 @@ def polya(stream: RandomStream, scale: Fraction, shares: int, size: int) -> Inte
     weight = Decay(whole_number(scale.numerator, "The numerator of scale", 1, MAX_WIDTH), power=1)
     divisor = whole_number(scale.denominator, "The denominator of scale", 1, MAX_WIDTH)
     shares = whole_number(shares, "shares", 1, 2**63)
+
+    def geometrics(tries: int) -> Integers:
+        values, kept = candidates(stream, weight, tries)
+        return values.compress(kept) // divisor
+
     result = np.empty(draw_count(size), np.int64)
     for start in range(0, result.size, _BATCH):
         batch = result[start : start + _BATCH]
-        geometric = one_sided(stream, weight, 2 * batch.size) // divisor
-        kept = geometric if shares == 1 else _keep_cycles(stream, geometric, shares)
+        totals = gather(geometrics, 2 * batch.size)
+        kept = totals if shares == 1 else _keep_cycles(stream, totals, shares)
         batch[:] = kept[: batch.size] - kept[batch.size :]
     return result
 

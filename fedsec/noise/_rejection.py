@@ -1,23 +1,23 @@
-"""Rejection sampling of integers z ≥ 0 whose weight w(z) falls at least by half in each block.
+"""Rejection sampling of integers z ≥ 0 with probability proportional to a weight w(z).
 
 A candidate is z = block · width + offset, where the block is 0, 1, 2, … with probability
 1/2, 1/4, 1/8, … and the offset is uniform below the width. It is kept with probability
 
     4/5 · 2**block · w(z),
 
-which must not pass 1. The factor 2**block cancels the chance of the block, so a kept candidate
-has probability proportional to w(z).
+which must not pass 1, nor rise in the tail. The factor 2**block cancels the chance of the block,
+so a kept candidate has probability proportional to w(z).
 
 To keep or not is to compare a uniform real number with that probability. The number's first 16
-bits and a table of integer bounds settle all but about one case in 2,000. `toss` settles the
-rest with as many more bits as they need. The table makes sampling fast; it rounds nothing.
+bits and a table of integer bounds settle nearly every case. `toss` settles the rest with as
+many more bits as they need. The table makes sampling fast; it rounds nothing.
 """
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from math import isqrt
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,19 +34,21 @@ _BATCH = 2**13  # Small enough to stay in the processor's cache.
 _LEADING_ZEROS = np.array([BLOCKS - byte.bit_length() for byte in range(256)], np.int64)
 
 Integers = NDArray[np.int64]
+Table = tuple[Integers, Integers]
 
 
-class Weight(ABC):
+class Weight(Protocol):
     """A weight on the integers from 0 up, known through bounds."""
 
-    width: int
+    @property
+    def width(self) -> int:
+        """How many integers a block holds: at most `MAX_WIDTH`."""
 
-    @abstractmethod
     def bounds(self, z: int, bits: int) -> tuple[int, int]:
         """Integers a few units apart with low ≤ w(z) · 2**bits ≤ high."""
 
-    @abstractmethod
-    def table(self) -> tuple[Integers, Integers]:
+    @property
+    def table(self) -> Table:
         """Bounds on the chance of keeping a candidate, in units of 2**−COIN_BITS.
 
         Entry i covers every z with ⌊z · CELLS / width⌋ = i, and the last covers the whole tail.
@@ -54,7 +56,7 @@ class Weight(ABC):
 
 
 @dataclass
-class Decay(Weight):
+class Decay:
     """w(z) = exp(−(z / width)**power / power): geometric at power 1 and Gaussian at power 2.
 
     The chance of keeping a candidate peaks at 4/5 · 2 · exp(−1/2) < 0.98.
@@ -66,12 +68,13 @@ class Decay(Weight):
     def bounds(self, z: int, bits: int) -> tuple[int, int]:
         return exp_bounds(z**self.power, self.power * self.width**self.power, bits)
 
-    def table(self) -> tuple[Integers, Integers]:
+    @property
+    def table(self) -> Table:
         return _decay_table(self.power)
 
 
 @cache
-def _decay_table(power: int) -> tuple[Integers, Integers]:
+def _decay_table(power: int) -> Table:
     """One table serves every width, since the weight depends on z / width alone."""
     bits, tail = 80, BLOCKS * CELLS
     # From one cell's edge to the next, w shrinks by a ratio, which itself shrinks by a constant.
@@ -87,27 +90,6 @@ def _decay_table(power: int) -> tuple[Integers, Integers]:
         ratio_low = ratio_low * shrink_low >> bits
         ratio_high = (ratio_high * shrink_high >> bits) + 1
     return np.array(low, np.int64), np.array(high, np.int64)
-
-
-def one_sided(stream: RandomStream, weight: Weight, size: int) -> Integers:
-    """`size` independent draws with P(z) ∝ w(z) on z ≥ 0."""
-
-    def attempt(count: int) -> Integers:
-        values, kept = candidates(stream, weight, count)
-        return values.compress(kept)
-
-    return gather(attempt, size)
-
-
-def two_sided(stream: RandomStream, right: Weight, size: int) -> Integers:
-    """`size` independent draws with P(z) ∝ w(|z|): a fair sign, with −0 thrown away."""
-
-    def attempt(count: int) -> Integers:
-        values = np.compress(*candidates(stream, right, count)[::-1])
-        signs = np.frombuffer(stream.bytes(values.size), np.int8) >> 7 | 1
-        return (values * signs).compress((values != 0) | (signs > 0))
-
-    return gather(attempt, size)
 
 
 def gather(attempt: Callable[[int], Integers], size: int) -> Integers:
@@ -131,7 +113,7 @@ def candidates(
     coins = np.frombuffer(stream.bytes(2 * count), "<u2").astype(np.int64)
     values = blocks * weight.width + offsets
     cells = blocks * CELLS + _cell_in_block(offsets, weight.width)
-    low, high = weight.table()
+    low, high = weight.table
     kept = coins < low.take(cells, mode="clip")
     unsettled = (coins < high.take(cells, mode="clip")) ^ kept
     for i in unsettled.nonzero()[0].tolist():
