@@ -1,0 +1,258 @@
+"""From one column of cells to numbers, codes or people.
+
+What a cell means follows from that cell, the schema and the decimal mark, never from other rows.
+"""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Callable, Hashable, Iterable
+from contextlib import suppress
+from decimal import Decimal
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedsec.data.columns import MAX_EXACT_INTEGER, Categorical, Numeric, list_choices
+from fedsec.data.spelling import (
+    FORMULA_START,
+    MISSING_MARKERS,
+    TRUTHS,
+    fold,
+    parse_number,
+    spell,
+)
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
+
+_MISSING = "the value is missing. Fill it in, or declare the column nullable."
+
+
+class BadCell(Exception):
+    """What is wrong with the cell at position `row`, and how to mend it."""
+
+    def __init__(self, row: int, problem: str) -> None:
+        super().__init__(problem)
+        self.row = row
+
+
+class _Unreadable(Exception):
+    """A `BadCell` whose row is not yet known."""
+
+
+def as_text(cells: pd.Series) -> pa.ChunkedArray | None:
+    """The cells as Arrow strings, or None if any is neither text nor missing."""
+    import pandas as pd
+    import pyarrow as pa
+
+    if pd.api.types.infer_dtype(cells) != "string":
+        return None
+    text = pa.array(cells, from_pandas=True)
+    return pa.chunked_array([text]) if isinstance(text, pa.Array) else text
+
+
+def read_numbers(cells: pd.Series, column: Numeric, decimal: str) -> NDArray[np.float64]:
+    """A new array of the cells' numbers, not yet clamped, with NaN for missing."""
+    values: NDArray[np.float64]
+    if cells.dtype.kind in "biuf":
+        values = np.array(cells.to_numpy(dtype=np.float64, na_value=np.nan))
+    elif (text := as_text(cells)) is not None:
+        values = _parse_numbers(cells, text, decimal)
+    else:
+        values = _map_distinct(cells, lambda cell: _number(cell, decimal), np.float64)
+    if not column.nullable and (missing := np.isnan(values)).any():
+        raise BadCell(int(missing.argmax()), _MISSING)
+    if column.integer and (fractional := np.floor(values) < values).any():
+        row = int(fractional.argmax())
+        raise BadCell(
+            row, f"{values[row]} is not a whole number. Correct it, or declare integer=False."
+        )
+    return values
+
+
+def _parse_numbers(cells: pd.Series, text: pa.ChunkedArray, decimal: str) -> NDArray[np.float64]:
+    """Arrow reads the plain numbers, quickly and to the same values; `_number` reads the rest."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    if decimal == ".":
+        with suppress(pa.ArrowInvalid):
+            return np.array(text.cast(pa.float64()).to_numpy())
+    text = pc.ascii_trim_whitespace(text)
+    plain = pc.match_substring_regex(text, rf"^-?\d+([{decimal}]\d+)?$").fill_null(False)
+    is_plain = plain.to_numpy()
+    values = np.empty(len(text))
+    pointed = pc.replace_substring(text.filter(plain), decimal, ".")
+    values[is_plain] = pointed.cast(pa.float64()).to_numpy()
+    others = np.flatnonzero(~is_plain)
+    try:
+        values[others] = _map_distinct(
+            cells.iloc[others], lambda cell: _number(cell, decimal), np.float64
+        )
+    except BadCell as error:
+        raise BadCell(int(others[error.row]), str(error)) from None
+    return values
+
+
+def _number(cell: object, decimal: str) -> float:
+    if cell is None:
+        return math.nan
+    if isinstance(cell, numbers.Real | Decimal):
+        with suppress(OverflowError):
+            return float(cell)
+    text = fold(spell(cell))
+    if text in MISSING_MARKERS:
+        return math.nan
+    if text in ("true", "false"):
+        return float(TRUTHS[text])
+    number = parse_number(text, decimal)
+    if number is not None:
+        return float(number)
+    if parse_number(text, "," if decimal == "." else ".") is not None:
+        raise _Unreadable(
+            f"{_quote(cell)} is not a number with the decimal mark {decimal!r}. "
+            "Use one mark throughout, and name it in the dialect if a file has one."
+        )
+    raise _Unreadable(f"{_quote(cell)} is not a number. Write a plain one, with no unit or symbol.")
+
+
+def read_codes(cells: pd.Series, column: Categorical, decimal: str) -> NDArray[np.int32]:
+    """The code of each cell's category."""
+    matcher = _matcher(column, tuple(map(type, column.categories)))
+    return _map_distinct(cells, lambda cell: matcher.code(cell, decimal), np.int32)
+
+
+class _Matcher:
+    """Finds a cell's category by exact text, then folded text, then number, then truth."""
+
+    def __init__(self, column: Categorical) -> None:
+        self._column = column
+        texts = [str(category) for category in column.categories]
+        folded = [fold(text) for text in texts]
+        values = [parse_number(text, ".") for text in folded]
+        truths = [_truth(text, value) for text, value in zip(folded, values, strict=True)]
+        self._by_text = _group(c if isinstance(c, str) else None for c in column.categories)
+        self._by_folded = _group(
+            text if isinstance(category, str) else None
+            for text, category in zip(folded, column.categories, strict=True)
+        )
+        self._by_number = _group(values)
+        # "yes" is no answer to a scale of 0, 1, 2, and 0 is none to a choice of "F" and "M".
+        is_scale = not self._by_number.keys() <= {0, 1}
+        self._by_truth = _group(truths) if {True, False} <= {*truths} and not is_scale else {}
+        if len(texts) == 1 and isinstance(column.categories[0], bool):
+            self._by_truth = _group(truths)
+
+    def code(self, cell: object, decimal: str) -> int:
+        text = "" if cell is None else spell(cell)
+        folded = fold(text)
+        codes = (
+            self._by_text.get(text)
+            or self._by_text.get(text.strip())
+            or self._by_text.get(text.strip().removeprefix("'"))
+            or self._by_folded.get(folded)
+            or self._match_value(cell, folded, decimal)
+        )
+        if len(codes) == 1:
+            return codes[0]
+        categories = self._column.categories
+        if codes:
+            rivals = " or ".join(repr(categories[code]) for code in codes)
+            raise _Unreadable(f"{_quote(cell)} could be {rivals}. Spell it as the schema does.")
+        if folded not in MISSING_MARKERS:
+            raise _Unreadable(
+                f"{_quote(cell)} is not one of the categories {list_choices(cell, categories)}. "
+                "Correct it, or add it to the schema."
+            )
+        if not self._column.nullable:
+            raise _Unreadable(_MISSING)
+        return len(categories)
+
+    def _match_value(self, cell: object, folded: str, decimal: str) -> list[int]:
+        is_text = isinstance(cell, str)
+        number = int(cell) if isinstance(cell, bool) else None
+        if number is None:
+            number = parse_number(folded, decimal if is_text else ".")
+        codes = self._by_number.get(number, [])
+        if is_text and number is not None and number % 1:
+            # As labels, "1.1" and "1.10" are two things.
+            codes = [code for code in codes if not isinstance(self._column.categories[code], str)]
+        return codes or self._by_truth.get(_truth(folded, number), [])
+
+
+@lru_cache(maxsize=1024)
+def _matcher(column: Categorical, types: tuple[type, ...]) -> _Matcher:
+    """`types` is in the key because 1, 1.0 and True are equal."""
+    return _Matcher(column)
+
+
+def _truth(folded: str, number: float | None) -> bool | None:
+    return bool(number) if number in (0, 1) else TRUTHS.get(folded)
+
+
+def _group(keys: Iterable[Hashable]) -> dict[Hashable, list[int]]:
+    positions: dict[Hashable, list[int]] = {}
+    for position, key in enumerate(keys):
+        if key is not None:
+            positions.setdefault(key, []).append(position)
+    return positions
+
+
+def read_identifiers(cells: pd.Series) -> pa.ChunkedArray:
+    """Each person's identifier as text, the same for 7, 7.0, "7" and "007". Case counts."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    text = as_text(cells)
+    if text is None:
+        whole = cells.dtype.kind in "iu"
+        text = pa.chunked_array(
+            [cells.to_numpy() if whole and not cells.hasnans else _spell_identifiers(cells)]
+        ).cast(pa.string())
+    text = pc.utf8_trim_whitespace(text.fill_null(""))
+    missing = pc.is_in(pc.utf8_lower(text), pa.array(sorted(MISSING_MARKERS))).to_numpy()
+    if missing.any():
+        raise BadCell(int(missing.argmax()), "the person is missing. Every row needs one.")
+    text = pc.replace_substring_regex(text, f"^'({FORMULA_START})", r"\1")
+    return pc.replace_substring_regex(text, r"^(-?)0*(\d+)(\.0+)?$", r"\1\2")
+
+
+def _spell_identifiers(cells: pd.Series) -> NDArray[Any]:
+    def identifier(cell: object) -> str:
+        if isinstance(cell, float) and abs(cell) >= MAX_EXACT_INTEGER:
+            raise _Unreadable(f"{cell} has lost digits as a float. Store identifiers as text.")
+        if isinstance(cell, int | float) and cell == int(cell):
+            return str(int(cell))
+        return "" if cell is None else spell(cell)
+
+    return _map_distinct(cells, identifier, object)
+
+
+def _map_distinct(cells: pd.Series, convert: Callable[[object], Any], dtype: type) -> NDArray[Any]:
+    """Apply `convert` once to each distinct cell, and to None for missing ones."""
+    import pandas as pd
+
+    try:
+        positions, distinct = pd.factorize(cells.array)
+    except (TypeError, NotImplementedError):  # lists and the like, which fail by name below
+        positions, distinct = pd.factorize(cells.map(str).array)
+    values = distinct.tolist()
+    if (positions < 0).any():
+        positions = np.where(positions < 0, len(values), positions)
+        values.append(None)
+    converted: NDArray[Any] = np.empty(len(values), dtype)
+    for position, cell in enumerate(values):
+        try:
+            converted[position] = convert(cell.item() if isinstance(cell, np.generic) else cell)
+        except _Unreadable as error:
+            raise BadCell(int((positions == position).argmax()), str(error)) from None
+    return converted.take(positions)
+
+
+def _quote(cell: object) -> str:
+    return repr(spell(cell)[:60])

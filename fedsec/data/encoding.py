@@ -1,0 +1,125 @@
+"""From named columns of cells to the arrays of a table, and back to a frame's columns."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedsec.data.cells import BadCell, read_codes, read_identifiers, read_numbers
+from fedsec.data.columns import (
+    MAX_EXACT_INTEGER,
+    Categorical,
+    Column,
+    Numeric,
+    Person,
+    list_choices,
+)
+from fedsec.data.schema import Schema
+from fedsec.data.spelling import fold_name
+from fedsec.errors import DataError, DataWarning
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
+
+_COLUMNS_NAMED = 8
+
+
+def required_names(schema: Schema) -> tuple[str, ...]:
+    """The columns that a party's file must have."""
+    if isinstance(schema.person, Person):
+        return (*schema.names, schema.person.column)
+    return schema.names
+
+
+def match_header(header: Sequence[object], names: Sequence[str], source: str) -> dict[str, int]:
+    """The position of each name: where it is spelled exactly, or else where it is alike."""
+    declared = set(names)
+    exact: dict[str, list[int]] = {}
+    alike: dict[str, list[int]] = {}
+    for position, title in enumerate(map(str, header)):
+        if title in declared:
+            exact.setdefault(title, []).append(position)
+        else:
+            alike.setdefault(fold_name(title), []).append(position)
+    positions = {}
+    for name in names:
+        found = exact.get(name) or alike.pop(fold_name(name), None)
+        if not found:
+            raise DataError(
+                f"{source} has no column {name!r}; it has {list_choices(name, header) or 'none'}. "
+                "Add or rename the column, or remove it from the schema."
+            )
+        if len(found) > 1:
+            raise DataError(
+                f"{source} has the column {name!r} twice, as columns {found[0] + 1} and "
+                f"{found[1] + 1}. Remove or rename one."
+            )
+        positions[name] = found[0]
+    return positions
+
+
+def check_row_count(count: int, schema: Schema, source: str) -> None:
+    """Refuse more rows than the schema allows one party."""
+    if count > schema.max_rows:
+        raise DataError(
+            f"{source} has {count:,} rows, past the schema's max_rows of {schema.max_rows:,}. "
+            "Raise max_rows for every party."
+        )
+
+
+def encode(
+    cells: Mapping[str, pd.Series],
+    schema: Schema,
+    *,
+    source: str,
+    place: Callable[[int], str],
+    decimal: str = ".",
+) -> tuple[dict[str, NDArray[Any]], pa.ChunkedArray | None]:
+    """Validate and clamp each column, and read the people's identifiers if there are any.
+
+    `place` says where the row at a position is, such as "line 7".
+    """
+    arrays: dict[str, NDArray[Any]] = {}
+    clamped = []
+    identifiers = None
+    try:
+        for name, column in schema.columns.items():
+            if isinstance(column, Categorical):
+                arrays[name] = read_codes(cells[name], column, decimal)
+                continue
+            values = arrays[name] = read_numbers(cells[name], column, decimal)
+            if outside := np.count_nonzero((values < column.lower) | (values > column.upper)):
+                clamped.append(f"{outside:,} in {name!r} ({column.lower:g} to {column.upper:g})")
+                np.clip(values, column.lower, column.upper, out=values)
+        if isinstance(schema.person, Person):
+            name = schema.person.column
+            identifiers = read_identifiers(cells[name])
+    except BadCell as error:
+        raise DataError(f"{source}, {place(error.row)}, column {name!r}: {error}") from None
+    if clamped:
+        rest = len(clamped) - _COLUMNS_NAMED
+        listed = ", ".join(clamped[:_COLUMNS_NAMED]) + (f" and {rest:,} more" if rest > 0 else "")
+        message = f"{source}: values were clamped to their bounds: {listed}."
+        warnings.warn(message, DataWarning, stacklevel=3)
+    return arrays, identifiers
+
+
+def decode(values: NDArray[Any], column: Column) -> Any:
+    """A new array for a frame, whose dtype follows from `column` alone."""
+    import pandas as pd
+
+    if isinstance(column, Numeric):
+        return values.astype(np.int64 if column.integer and not column.nullable else np.float64)
+    categories = column.categories
+    types = set(map(type, categories))
+    if types in ({int}, {float}, {bool}) and not column.nullable:
+        return np.array(categories)[values]
+    if types <= {int, float} and all(abs(float(c)) < MAX_EXACT_INTEGER for c in categories):
+        return np.array([*categories, np.nan])[values]
+    codes = np.where(values == len(categories), -1, values)
+    return pd.Categorical.from_codes(codes, list(categories), ordered=column.ordered)

@@ -1,0 +1,183 @@
+"""A party's rows, encoded as the schema says."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fedsec.data.columns import Categorical, Column, WholeParty
+from fedsec.data.encoding import check_row_count, decode, encode, match_header, required_names
+from fedsec.data.hashing import hash_column, hash_identifiers, mix
+from fedsec.data.schema import Schema
+from fedsec.errors import DataError, DataWarning, InvalidArgument
+from fedsec.limits import MAX_ROWS
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_CELLS_PER_BATCH = 2**16
+
+
+class Table:
+    """Read-only columns: float64 with NaN for missing if numeric, and int32 codes if not.
+
+    The constructor trusts its arguments; `from_frame` checks them.
+
+    Attributes:
+        schema: what the columns hold.
+        cache: room for per-row values that follow from public ones.
+    """
+
+    def __init__(
+        self,
+        schema: Schema,
+        columns: Mapping[str, NDArray[Any]],
+        persons: NDArray[np.uint64] | None = None,
+    ) -> None:
+        self.schema = schema
+        self.cache: dict[Hashable, Any] = {}
+        self._source = columns
+        self._selection: NDArray[np.intp] | None = None  # the rows of `_source`; None for all
+        self._columns: dict[str, NDArray[Any]] = {}
+        self._persons = persons
+        self._hashes = persons
+
+    @classmethod
+    def from_frame(cls, frame: pd.DataFrame, schema: Schema, *, source: str = "the table") -> Table:
+        """Check and encode a copy of `frame`, clamping its numbers. `source` names it in errors."""
+        import pandas as pd
+
+        if not isinstance(frame, pd.DataFrame):
+            raise InvalidArgument(f"{source} must be a DataFrame, not a {type(frame).__name__}.")
+        check_row_count(len(frame), schema, source)
+        positions = match_header(frame.columns.tolist(), required_names(schema), source)
+        every_column = [cells for _, cells in frame.items()]
+        columns, identifiers = encode(
+            {name: every_column[position] for name, position in positions.items()},
+            schema,
+            source=source,
+            place=lambda row: f"row {frame.index[row]}",
+        )
+        return cls(schema, columns, None if identifiers is None else hash_identifiers(identifiers))
+
+    @classmethod
+    def for_prediction(cls, frame: pd.DataFrame, schema: Schema, names: Iterable[str]) -> Table:
+        """Encode only the columns `names` of a model's input, which needs no person and no cap."""
+        features = Schema(schema.select(names).columns, max_rows=MAX_ROWS, draft=schema.draft)
+        return cls.from_frame(frame, features, source="the frame")
+
+    def __len__(self) -> int:
+        if self._selection is None:
+            return len(self._source[self.schema.names[0]])
+        return len(self._selection)
+
+    def __repr__(self) -> str:
+        # No row count: that is private, and a repr may reach a log.
+        return f"<Table of {len(self.schema):,} columns>"
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        if name not in self._columns:
+            self.schema[name]  # raises for an unknown name
+            values = self._source[name]
+            self._columns[name] = values if self._selection is None else values[self._selection]
+        return _read_only(self._columns[name])
+
+    def take(self, rows: ArrayLike | slice) -> Table:
+        """The rows that a mask, positions or a slice picks. A column is copied when first used."""
+        if isinstance(rows, slice):
+            positions = np.arange(*rows.indices(len(self)))
+        else:
+            picked = np.asarray(rows)
+            positions = np.arange(len(self))[picked if picked.size else picked.astype(np.intp)]
+        persons = None if self._persons is None else self._persons[positions]
+        taken = Table(self.schema, self._source, persons)
+        taken._selection = positions if self._selection is None else self._selection[positions]
+        return taken
+
+    def to_frame(self) -> pd.DataFrame:
+        """The decoded rows. Each dtype follows from the schema alone.
+
+        Numbers, and categories that are all numbers, are int64 if whole and never missing, and
+        float64 otherwise. Booleans that are never missing are bool. The rest are `category`.
+        """
+        import pandas as pd
+
+        columns = self.schema.columns.items()
+        return pd.DataFrame({name: decode(self[name], column) for name, column in columns})
+
+    def rows(self) -> Iterator[dict[str, Any]]:
+        """Each row as a new dict of Python values, with None for missing."""
+        names, columns = self.schema.names, self.schema.columns.items()
+        step = max(1, _CELLS_PER_BATCH // len(names))
+        for start in range(0, len(self), step):
+            batch = [_to_python(self[name][start : start + step], kind) for name, kind in columns]
+            for values in zip(*batch, strict=True):
+                yield dict(zip(names, values, strict=True))
+
+    def hashes(self) -> NDArray[np.uint64]:
+        """A hash for each row: of its person if there is one, and else of its values.
+
+        It depends on no other row, nor on the order of rows, columns or categories.
+        """
+        if self._hashes is None:
+            total = np.zeros(len(self), np.uint64)
+            for name, column in self.schema.columns.items():
+                total += hash_column(name, column, self[name])
+            self._hashes = mix(total)
+        return _read_only(self._hashes)
+
+    def capped(self) -> Table:
+        """At most `max_rows` rows of each person, or of the whole party, evenly spaced.
+
+        Which of a person's rows stay depends on no other person, so adding or removing one
+        person changes at most `max_rows` rows of the result.
+        """
+        unit = self.schema.person
+        if unit is None:
+            return self
+        if isinstance(unit, WholeParty):
+            owners = np.zeros(len(self), np.uint64)
+        elif self._persons is not None:
+            owners = self._persons
+        else:
+            raise DataError(f"The schema protects people by {unit.column!r}. Pass persons too.")
+        keep = _evenly_spaced(owners, unit.max_rows)
+        if keep.all():
+            return self
+        warnings.warn(
+            f"{np.count_nonzero(~keep):,} of {len(self):,} rows were set aside, since a "
+            f"{self.schema.unit} may contribute at most max_rows={unit.max_rows:,}.",
+            DataWarning,
+            stacklevel=2,
+        )
+        return self.take(keep)
+
+
+def _evenly_spaced(owners: NDArray[np.uint64], cap: int) -> NDArray[np.bool_]:
+    """Keep an owner's row r of n when r·cap/n has just reached a whole number: min(n, cap) do."""
+    order = np.argsort(owners, kind="stable")
+    _, starts, counts = np.unique(owners[order], return_index=True, return_counts=True)
+    rank = np.arange(len(owners)) - np.repeat(starts, counts)
+    size = np.repeat(counts, counts)
+    keep = np.empty(len(owners), np.bool_)
+    keep[order] = rank * np.minimum(size, cap) % size < cap
+    return keep
+
+
+def _to_python(values: NDArray[Any], column: Column) -> list[Any]:
+    if isinstance(column, Categorical):
+        categories, missing = column.categories, len(column.categories)
+        return [None if code == missing else categories[code] for code in values.tolist()]
+    kind = int if column.integer else float
+    return [None if math.isnan(value) else kind(value) for value in values.tolist()]
+
+
+def _read_only(values: NDArray[Any]) -> NDArray[Any]:
+    view = values.view()
+    view.flags.writeable = False
+    return view
