@@ -1,0 +1,28 @@
+"""The secure sum: the server learns the total of the parties' integer vectors, and no part of it.
+
+`SumParty` and `SumServer` are state machines over encoded bytes. `secure_sum` plays both in order,
+and is the place to start reading. A party runs none of `server`, `server_recovery` or `in_process`.
+"""
+
+from fedsec.secagg.identity import Identity, Roster
+from fedsec.secagg.in_process import secure_sum
+from fedsec.secagg.party import SumParty
+from fedsec.secagg.rounds import Round, pack_cohort, ring_bits, steps, unpack_cohort
+from fedsec.secagg.server import SumRound, SumServer, combine_masked
+from fedsec.secagg.threat import Threat
+
+__all__ = [
+    "Identity",
+    "Roster",
+    "Round",
+    "SumParty",
+    "SumRound",
+    "SumServer",
+    "Threat",
+    "combine_masked",
+    "pack_cohort",
+    "ring_bits",
+    "secure_sum",
+    "steps",
+    "unpack_cohort",
+]
