@@ -1,0 +1,138 @@
+"""A ledger as a table, a picture or a file. Nothing here decides what may be charged."""
+
+from __future__ import annotations
+
+import csv
+import math
+from fractions import Fraction
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from fedsec.accounting.chain import FORMAT, VERSION, Chain, Entry, Seal
+from fedsec.accounting.rounding import float_up
+from fedsec.codec import PathLike, save_document
+from fedsec.display import Summary, format_number
+from fedsec.errors import FormatError
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+_COLUMNS = (
+    "entry time party session round description kinds unit modes currency cost epsilon "
+    "total_epsilon hash"
+)
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+class Export(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The content of an exported ledger. Entries are decoded singly, to name a damaged one."""
+
+    seal: Seal
+    entries: list[msgspec.Raw]
+
+
+def to_frame(chain: Chain) -> pd.DataFrame:
+    """One row for each entry."""
+    import pandas as pd
+
+    budget, rows = chain.budget, []
+    total: Fraction | None = Fraction(0)
+    for entry in tuple(chain.entries):
+        charge = entry.charge
+        total = None if total is None or charge.cost is None else total + charge.cost
+        rows.append(
+            (
+                entry.index,
+                entry.time,
+                chain.party,
+                charge.session.hex(),
+                charge.round,
+                charge.description,
+                ", ".join(charge.kinds),
+                charge.unit,
+                ", ".join(charge.modes),
+                budget.currency,
+                float_up(charge.cost),
+                budget.epsilon_of(charge.cost),
+                budget.epsilon_of(total),
+                entry.hash.hex(),
+            )
+        )
+    return pd.DataFrame(rows, columns=_COLUMNS.split()).set_index("entry")
+
+
+def summary(chain: Chain) -> Summary:
+    """What printing a ledger shows."""
+    budget = chain.budget
+    spent, left = budget.epsilon_of(chain.spent), budget.epsilon_within(chain.remaining)
+    title = f"Ledger of {chain.party}: epsilon {format_number(spent)} of {budget.epsilon:g} spent"
+    notes = [
+        f"delta {budget.delta:g}; {budget.neighbours} neighbours; adds up {budget.currency}",
+        f"One more call can have up to about epsilon {format_number(left)}.",
+    ]
+    if modes := sorted({mode for entry in chain.entries for mode in entry.charge.modes}):
+        notes.append(f"Weaker modes used: {', '.join(modes)}")
+    if not chain.entries:
+        return Summary(title, None, tuple(notes))
+    table = to_frame(chain)[["time", "description", "epsilon", "total_epsilon"]]
+    table = table.assign(time=table["time"].dt.strftime("%Y-%m-%d %H:%M:%S UTC"))
+    return Summary(title, table, tuple(notes))
+
+
+def plot(chain: Chain, ax: Axes | None) -> Axes:
+    """The running total after each charge, and the budget."""
+    import matplotlib.pyplot as plt
+    from matplotlib.ticker import MaxNLocator
+
+    if ax is None:
+        _, ax = plt.subplots(figsize=(6, 3.5), layout="constrained")
+    totals = [0.0, *to_frame(chain)["total_epsilon"]]
+    ax.step(range(len(totals)), totals, where="post", label="spent")
+    if chain.capacity is not None:
+        ax.axhline(chain.budget.epsilon, color="tab:red", linestyle="--", label="budget")
+    if math.inf in totals:
+        ax.axvline(totals.index(math.inf), color="tab:red", label="first sum without noise")
+    ax.set_title(f"Privacy spent by {chain.party}", parse_math=False)
+    ax.set(xlabel="charges", ylabel=f"epsilon at delta = {chain.budget.delta:g}")
+    ax.set_ylim(bottom=0)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.legend()
+    return ax
+
+
+def to_csv(chain: Chain, path: PathLike) -> None:
+    """Write the table, with an apostrophe before any text that could run as a formula."""
+    _spare_databases(path)
+    table = to_frame(chain).map(_as_text)
+    try:
+        with Path(path).open("w", encoding="utf-8-sig", newline="") as file:
+            table.to_csv(file, quoting=csv.QUOTE_NONNUMERIC)
+    except OSError as error:
+        raise FormatError(f"Cannot write {path}: {error.strerror}. Check the path.") from None
+
+
+def to_json(chain: Chain, path: PathLike) -> None:
+    """Write the seal and the entries as a versioned document."""
+    _spare_databases(path)
+    entries: tuple[Entry, ...] = tuple(chain.entries)  # another thread may be charging
+    head = entries[-1].hash if entries else chain.genesis
+    seal = Seal(chain.party, chain.budget, chain.genesis, len(entries), head)
+    save_document(path, {"seal": seal, "entries": entries}, format=FORMAT, version=VERSION)
+
+
+def _as_text(cell: object) -> object:
+    if isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_STARTS):
+        return f"'{cell}"
+    return cell
+
+
+def _spare_databases(path: PathLike) -> None:
+    """A slip in the path must not put an export in the place of a live ledger."""
+    from fedsec.accounting.durable import is_sqlite  # which imports this module
+
+    target = Path(path)
+    if target.is_file() and target.stat().st_size and is_sqlite(target):
+        raise FormatError(f"{target} is a database, perhaps a live ledger. Export to another path.")

@@ -1,0 +1,127 @@
+"""What every ledger offers, and the one that lives in memory."""
+
+from __future__ import annotations
+
+import abc
+import os
+import threading
+from fractions import Fraction
+from typing import TYPE_CHECKING
+
+from fedsec.accounting import export
+from fedsec.accounting.budget import Budget
+from fedsec.accounting.chain import Chain, Charge, Entry
+from fedsec.codec import PathLike
+from fedsec.display import Displayed, Summary
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+
+def fork_safe_lock() -> threading.Lock:
+    """A lock that a fork waits for, so that no child starts in the middle of a charge."""
+    lock = threading.Lock()
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(
+            before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
+        )
+    return lock
+
+
+class Ledger(Displayed, abc.ABC):
+    """One party's record of what its rows have revealed, and the filter that holds its budget."""
+
+    __slots__ = ("_chain",)
+    _chain: Chain
+
+    @abc.abstractmethod
+    def charge(self, charge: Charge) -> None:
+        """Record `charge` if it covers its event's price and fits the budget, as one step."""
+
+    def _current(self) -> Chain:
+        return self._chain
+
+    @property
+    def party(self) -> str:
+        """The name of the party whose rows are protected."""
+        return self._chain.party
+
+    @property
+    def budget(self) -> Budget:
+        """The guarantee that this ledger enforces."""
+        return self._chain.budget
+
+    @property
+    def spent(self) -> Fraction | None:
+        """The total of all costs, in the budget's currency; `None` after a sum without noise."""
+        return self._current().spent
+
+    @property
+    def epsilon(self) -> float:
+        """That total as epsilon at the budget's delta. It informs; the guarantee is the budget."""
+        return self.budget.epsilon_of(self.spent)
+
+    @property
+    def remaining_epsilon(self) -> float:
+        """The largest epsilon that one more call can ask for."""
+        return self.budget.epsilon_within(self._current().remaining)
+
+    @property
+    def entries(self) -> tuple[Entry, ...]:
+        """Every charge so far, oldest first."""
+        return tuple(self._current().entries)
+
+    @property
+    def length(self) -> int:
+        """The number of entries."""
+        return len(self._current().entries)
+
+    @property
+    def head(self) -> bytes:
+        """The hash that commits to the party, its budget and every entry."""
+        return self._current().head
+
+    def check(self, cost: Fraction | None) -> None:
+        """Raise `BudgetExceeded` unless `cost` fits now. Nothing is reserved."""
+        self._current().total_with(cost)
+
+    def close(self) -> None:
+        """Give up any file. A ledger in memory has none, and stays usable."""
+
+    def summary(self) -> Summary:
+        """The total, the entries, and any weaker modes."""
+        return export.summary(self._current())
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row for each entry, with its own epsilon and the running total."""
+        return export.to_frame(self._current())
+
+    def plot(self, *, ax: Axes | None = None) -> Axes:
+        """Draw the running total against the budget."""
+        return export.plot(self._current(), ax)
+
+    def to_csv(self, path: PathLike) -> None:
+        """Write `to_frame` for a spreadsheet, which will read no cell as a formula."""
+        export.to_csv(self._current(), path)
+
+    def to_json(self, path: PathLike) -> None:
+        """Write a complete copy that `read_ledger` can verify."""
+        export.to_json(self._current(), path)
+
+
+_LOCK = fork_safe_lock()  # one for all, so that a ledger stays small and can be pickled
+
+
+class MemoryLedger(Ledger):
+    """A ledger for simulations, which ends with its process."""
+
+    __slots__ = ()
+
+    def __init__(self, party: str, budget: Budget) -> None:
+        self._chain = Chain(party, budget)
+
+    def charge(self, charge: Charge) -> None:
+        """Record `charge` if it covers its event's price and fits the budget, as one step."""
+        with _LOCK:
+            self._chain.add(*self._chain.next_entry(charge))
