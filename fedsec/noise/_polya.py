@@ -34,7 +34,7 @@ def polya(stream: RandomStream, scale: Fraction, shares: int, size: int) -> Inte
 
     def geometrics(tries: int) -> Integers:
         values, kept = candidates(stream, weight, tries)
-        return values.compress(kept) // divisor
+        return (values // divisor).compress(kept)
 
     result = np.empty(draw_count(size), np.int64)
     for start in range(0, result.size, _BATCH):

@@ -129,7 +129,8 @@ def _cell_in_block(offsets: Integers, width: int) -> Integers:
     """⌊offset · CELLS / width⌋, by long division where the product would pass 63 bits."""
     if width * CELLS <= 2**63:
         return offsets * CELLS // width
-    leading, rest = np.divmod(offsets * 64, width)
+    leading: Integers = offsets * 64 // width
+    rest: Integers = offsets * 64 - leading * width
     return leading * (CELLS // 64) + rest * (CELLS // 64) // width
 
 
