@@ -1,20 +1,31 @@
 """Schemas, a party's table, its files, and example data."""
 
 from fedsec.data.columns import Categorical, Category, Column, Numeric, Person, WholeParty
+from fedsec.data.dialect import Dialect
+from fedsec.data.drafting import draft_schema
 from fedsec.data.examples import randhie
 from fedsec.data.partitioning import partition
+from fedsec.data.reading import SUFFIXES, detect_dialect, find_files, read
 from fedsec.data.schema import Schema
 from fedsec.data.table import Table
+from fedsec.data.writing import write
 
 __all__ = [
+    "SUFFIXES",
     "Categorical",
     "Category",
     "Column",
+    "Dialect",
     "Numeric",
     "Person",
     "Schema",
     "Table",
     "WholeParty",
+    "detect_dialect",
+    "draft_schema",
+    "find_files",
     "partition",
     "randhie",
+    "read",
+    "write",
 ]

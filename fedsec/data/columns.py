@@ -129,7 +129,7 @@ class Categorical(_CategoricalOptions, frozen=True, tag="categorical", dict=True
         if not values:
             raise SchemaError("A categorical column needs at least one category.")
         categories = tuple(_plain_category(value) for value in values)
-        for keys in (categories, [unescape(str(value)) for value in categories]):
+        for keys in (categories, [unescape(str(value).strip()) for value in categories]):
             repeated, count = Counter(keys).most_common(1)[0]
             if count > 1:
                 raise SchemaError(f"The category {repeated!r} is listed twice. Remove one.")

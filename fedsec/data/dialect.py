@@ -1,0 +1,164 @@
+"""How a file is laid out, and the only code that infers anything from a file's rows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import msgspec
+
+from fedsec.data.cells import as_text
+from fedsec.data.columns import Column, Numeric, settle_count
+from fedsec.data.spelling import fold, fold_name, parse_number
+from fedsec.errors import DataError, InvalidArgument
+from fedsec.limits import MAX_ROWS
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
+
+HEAD_LINES = 200  # how far down a header is looked for
+
+_EITHER_MARK = r"^\s*[+\-−]?[1-9]\d{0,2}[.,]\d{3}\s*$"
+_VOTERS = 200
+
+
+class Dialect(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """How to read a file. With one given, nothing is inferred from the rows.
+
+    Attributes:
+        separator: the character between the cells of a text file.
+        decimal: "." or ",". The other one may separate thousands.
+        header_line: the line, or a workbook's row, that names the columns, counted from 1.
+        sheet: the name of a workbook's sheet; the first if None.
+    """
+
+    separator: str = ","
+    decimal: str = "."
+    header_line: int = 1
+    sheet: str | None = None
+
+    def __post_init__(self) -> None:
+        separator = self.separator
+        if len(separator) != 1 or not separator.isascii() or separator in '"\r\n\0 ':
+            raise InvalidArgument(f"separator must be one character such as ';': {separator!r}.")
+        if self.decimal not in (".", ","):
+            raise InvalidArgument(f"decimal must be '.' or ',', not {self.decimal!r}.")
+        settle_count(self, "header_line", MAX_ROWS)
+
+
+class Sheet(NamedTuple):
+    """A source's cells as found. `place` says where the row at a position is, as in "line 7"."""
+
+    source: str
+    dialect: Dialect
+    header: list[str]
+    columns: list[pd.Series]
+    place: Callable[[int], str]
+
+
+class HeaderScore(NamedTuple):
+    """How much a line looks like the header. The greatest wins."""
+
+    names_found: int = 0
+    plausible: bool = False
+    split_rows_below: int = 0
+    earliness: int = -1
+    rows_below: int = 0
+
+
+def find_header(records: Sequence[Sequence[str]], names: Sequence[str]) -> tuple[HeaderScore, int]:
+    """The line with most of `names`, or else the first that is shaped like the rows below it."""
+    wanted = {fold_name(name) for name in names}
+    lines = [line for line, record in enumerate(records, 1) if any(map(str.strip, record))]
+    widths = [len(records[line - 1]) for line in lines]
+    best, best_line = HeaderScore(earliness=-len(records) - 1), 1
+    for rank, line in enumerate(lines):
+        titles = [fold_name(cell) for cell in records[line - 1]]
+        below = widths[rank + 1 :]
+        alike = below.count(len(titles))
+        words = sum(bool(title) and parse_number(title, ".") is None for title in titles)
+        # A saved index has no title, while a caption fills only the first cell.
+        filled = 1 + sum(map(bool, titles[1:]))
+        plausible = words > 0 and 2 * filled > len(titles) and 2 * alike >= len(below)
+        found = len(wanted.intersection(titles))
+        score = HeaderScore(found, plausible, alike if len(titles) > 1 else 0, -line, alike)
+        if score > best:
+            best, best_line = score, line
+        if plausible and found == len(wanted) and len(titles) > 1:
+            break
+    return best, best_line
+
+
+def find_decimal(sheet: Sheet, columns: Mapping[int, Column]) -> str:
+    """The decimal mark of the numbers in the `columns` at these positions.
+
+    Cells such as 1,5 decide. If there are only those such as 1.234, the schema may rule out one
+    reading, and a file with commas between its cells is taken to have points within them.
+    """
+    import pyarrow.compute as pc
+
+    votes = {".": 0, ",": 0}
+    doubtful: dict[int, pa.ChunkedArray] = {}
+    for position, column in columns.items():
+        if not isinstance(column, Numeric) and any(isinstance(c, str) for c in column.categories):
+            continue
+        text = _texts(sheet.columns[position])
+        marked = text.filter(pc.or_(pc.match_substring(text, "."), pc.match_substring(text, ",")))
+        if not _vote(marked[:_VOTERS], votes):
+            either = pc.match_substring_regex(marked, _EITHER_MARK)
+            _vote(marked.filter(pc.invert(either)).unique(), votes)
+            doubtful[position] = marked.filter(either).unique()
+    if any(votes.values()):
+        return max(votes, key=votes.__getitem__)
+
+    cells = [(at, cell) for at, distinct in doubtful.items() for cell in distinct.to_pylist()]
+    if sheet.dialect.separator == "," and not any("," in cell for _, cell in cells):
+        return "."
+    fitting = [m for m in ".," if all(_fits(cell, columns[at], m) for at, cell in cells)]
+    if len(fitting) == 1 or not cells:
+        return fitting[0]
+    position, cell = cells[0]
+    row = sheet.columns[position].tolist().index(cell)
+    raise DataError(
+        f"{sheet.source}, {sheet.place(row)}, column {sheet.header[position]!r}: {cell!r} is "
+        f"ambiguous: it could be {parse_number(fold(cell), '.')} or "
+        f"{parse_number(fold(cell), ',')}. Save the file without thousands separators, or name "
+        f"its decimal mark in a dialect, as in {sheet.dialect}."
+    )
+
+
+def _texts(cells: pd.Series) -> pa.ChunkedArray:
+    import pyarrow as pa
+
+    text = as_text(cells)
+    if text is None:
+        mixed = cells if cells.dtype.kind == "O" else ()
+        text = pa.chunked_array([[cell for cell in mixed if isinstance(cell, str)]], pa.string())
+    return text
+
+
+def _vote(cells: pa.ChunkedArray, votes: dict[str, int]) -> bool:
+    """Count the cells that only one mark can read, and say whether there were any."""
+    count = 0
+    for count, mark in enumerate(_sure_marks(cells), 1):
+        votes[mark] += 1
+        if count == _VOTERS:
+            break
+    return count > 0
+
+
+def _sure_marks(cells: pa.ChunkedArray) -> Iterator[str]:
+    for cell in cells:
+        marks = [mark for mark in ".," if parse_number(fold(cell.as_py()), mark) is not None]
+        if len(marks) == 1:
+            yield marks[0]
+
+
+def _fits(cell: str, column: Column, decimal: str) -> bool:
+    number = parse_number(fold(cell), decimal)
+    if number is None:
+        return False
+    if not isinstance(column, Numeric):
+        return number in column.categories
+    return column.lower <= number <= column.upper and not (column.integer and number % 1)

@@ -1,0 +1,91 @@
+"""Writing a frame so that a spreadsheet runs none of it, and `read` gets it back."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fedsec.codec import PathLike
+from fedsec.data.destination import replacing
+from fedsec.data.reading import SUFFIXES
+from fedsec.data.spelling import FORMULA_START
+from fedsec.errors import InvalidArgument
+from fedsec.limits import check_limit
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_FORMULA = re.compile(FORMULA_START)
+_EXCEL_ROWS, _EXCEL_COLUMNS = 2**20 - 1, 2**14
+
+
+def write(frame: pd.DataFrame, path: PathLike) -> None:
+    """Write `frame` without its index, in the format that the suffix of `path` names.
+
+    In CSV and TSV, text that starts with `=`, `+`, `-` or `@` gets an apostrophe before it, which
+    `read` removes. A failure leaves any earlier file whole.
+    """
+    name = Path(path).name.lower()
+    if not name.endswith(SUFFIXES):
+        raise InvalidArgument(f"Cannot tell the format of {path}. End it in {', '.join(SUFFIXES)}.")
+    with replacing(path) as scratch:
+        if name.endswith(".parquet"):
+            _write_parquet(frame, scratch)
+        elif name.endswith(".xlsx"):
+            _write_workbook(_mark_empty_rows(frame), scratch)
+        else:
+            separator = "\t" if name.removesuffix(".gz").endswith(".tsv") else ","
+            _write_delimited(_mark_empty_rows(frame), scratch, separator)
+
+
+def _mark_empty_rows(frame: pd.DataFrame) -> pd.DataFrame:
+    """A row of nothing but missing values would be skipped as blank when it is read."""
+    empty = frame.isna().all(axis="columns").to_numpy()
+    if frame.empty or not empty.any():
+        return frame
+    marked = frame.copy(deep=False)
+    marked.isetitem(0, frame.iloc[:, 0].astype(object).mask(empty, "#N/A"))
+    return marked
+
+
+def _escape(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+
+def _write_delimited(frame: pd.DataFrame, path: Path, separator: str) -> None:
+    escaped = frame.rename(columns=_escape)
+    for position, (_, cells) in enumerate(frame.items()):
+        if cells.dtype.kind in "OU":
+            escaped.isetitem(position, cells.map(_escape, na_action="ignore"))
+    # With CRLF, the csv module quotes a cell that holds either character.
+    escaped.to_csv(path, sep=separator, index=False, lineterminator="\r\n")
+
+
+def _write_parquet(frame: pd.DataFrame, path: Path) -> None:
+    import pandas as pd
+
+    typed = frame.rename(columns=str)
+    for position, (_, cells) in enumerate(frame.items()):
+        values = cells.cat.categories if cells.dtype == "category" else cells
+        if pd.api.types.infer_dtype(values).startswith("mixed"):  # a Parquet column has one type
+            typed.isetitem(position, cells.astype(object).map(str, na_action="ignore"))
+    typed.to_parquet(path, index=False)
+
+
+def _write_workbook(frame: pd.DataFrame, path: Path) -> None:
+    import pandas as pd
+    from openpyxl.utils.exceptions import IllegalCharacterError
+
+    check_limit(len(frame), _EXCEL_ROWS, "rows", "Write CSV or Parquet, not Excel.")
+    check_limit(frame.shape[1], _EXCEL_COLUMNS, "columns", "Write CSV or Parquet, not Excel.")
+    with path.open("wb") as file, pd.ExcelWriter(file, engine="openpyxl") as workbook:
+        try:
+            frame.to_excel(workbook, index=False)
+        except IllegalCharacterError:
+            raise InvalidArgument("Excel cannot hold control characters. Write CSV.") from None
+        for row in workbook.book.active.iter_rows():
+            for cell in row:
+                if cell.data_type in ("f", "e"):  # openpyxl took text for a formula or an error
+                    cell.data_type = "s"
+                    cell.quotePrefix = True
