@@ -52,7 +52,7 @@ class KeyPair:
         """The key that only the owner and `peer` can compute.
 
         It binds both positions. Otherwise a colluder could announce an honest party's key as its
-        own, and a party between the two would add and subtract the same mask.
+        own, and a third party would apply one mask twice, which leaves the lowest bits bare.
         """
         try:
             shared = self._private.exchange(X25519PublicKey.from_public_bytes(their_public))
