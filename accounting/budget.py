@@ -40,7 +40,7 @@ _TEN_DIGITS_UP = decimal.Context(prec=10, rounding=decimal.ROUND_CEILING, traps=
 class _Unlimited(float, enum.Enum):
     """Infinity, stored as "inf": JSON has no such number, and a null must never mean no limit."""
 
-    _value_: str  # type: ignore[assignment]
+    _value_: str
     INFINITY = "inf"
 
     def __new__(cls, text: str) -> _Unlimited:

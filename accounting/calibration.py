@@ -63,7 +63,7 @@ class _Sum(NamedTuple):
     shares: int
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=4096, typed=True)
 def calibrate(
     budget: Budget,
     cost: Fraction,

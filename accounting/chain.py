@@ -100,7 +100,8 @@ class Chain:
             raise InvalidArgument(
                 f"A cost is a Fraction of at least 0, or None, not {cost!r}. Use Budget.cost."
             )
-        total = None if cost is None or self.spent is None else self.spent + cost
+        spent = self.spent  # read once: `check` takes no lock
+        total = None if cost is None or spent is None else spent + cost
         if self.capacity is not None and (total is None or total > self.capacity):
             raise BudgetExceeded(self._refusal(cost), (self.party,))
         return total
