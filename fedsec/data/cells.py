@@ -175,9 +175,8 @@ class _Matcher:
 
     def _match_value(self, cell: object, folded: str, decimal: str) -> list[int]:
         is_text = isinstance(cell, str)
-        number = int(cell) if isinstance(cell, bool) else None
-        if number is None:
-            number = parse_number(folded, decimal if is_text else ".")
+        mark = decimal if is_text else "."
+        number = int(cell) if isinstance(cell, bool) else parse_number(folded, mark)
         codes = self._by_number.get(number, [])
         if is_text and number is not None and number % 1:
             # As labels, "1.1" and "1.10" are two things.
@@ -251,7 +250,7 @@ def _map_distinct(cells: pd.Series, convert: Callable[[object], Any], dtype: typ
             converted[position] = convert(cell.item() if isinstance(cell, np.generic) else cell)
         except _Unreadable as error:
             raise BadCell(int((positions == position).argmax()), str(error)) from None
-    return converted.take(positions)
+    return converted[np.asarray(positions, np.intp)]
 
 
 def _quote(cell: object) -> str:

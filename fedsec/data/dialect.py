@@ -60,11 +60,11 @@ class Sheet(NamedTuple):
 class HeaderScore(NamedTuple):
     """How much a line looks like the header. The greatest wins."""
 
-    names_found: int = 0
-    plausible: bool = False
-    split_rows_below: int = 0
-    earliness: int = -1
-    rows_below: int = 0
+    names_found: int
+    plausible: bool
+    split_alike: int  # rows below that split into as many cells, if that is more than one
+    regularity: int  # minus the rows below that do not
+    earliness: int
 
 
 def find_header(records: Sequence[Sequence[str]], names: Sequence[str]) -> tuple[HeaderScore, int]:
@@ -72,7 +72,7 @@ def find_header(records: Sequence[Sequence[str]], names: Sequence[str]) -> tuple
     wanted = {fold_name(name) for name in names}
     lines = [line for line, record in enumerate(records, 1) if any(map(str.strip, record))]
     widths = [len(records[line - 1]) for line in lines]
-    best, best_line = HeaderScore(earliness=-len(records) - 1), 1
+    best, best_line = HeaderScore(-1, False, 0, 0, 0), 1
     for rank, line in enumerate(lines):
         titles = [fold_name(cell) for cell in records[line - 1]]
         below = widths[rank + 1 :]
@@ -82,7 +82,8 @@ def find_header(records: Sequence[Sequence[str]], names: Sequence[str]) -> tuple
         filled = 1 + sum(map(bool, titles[1:]))
         plausible = words > 0 and 2 * filled > len(titles) and 2 * alike >= len(below)
         found = len(wanted.intersection(titles))
-        score = HeaderScore(found, plausible, alike if len(titles) > 1 else 0, -line, alike)
+        split_alike = alike if len(titles) > 1 else 0
+        score = HeaderScore(found, plausible, split_alike, alike - len(below), -line)
         if score > best:
             best, best_line = score, line
         if plausible and found == len(wanted) and len(titles) > 1:

@@ -160,13 +160,16 @@ def _draft_numbers(values: NDArray[np.float64]) -> Column:
 
 
 def _round_outward(least: float, most: float) -> tuple[float, float]:
-    """Round to the leading digit of the range, so that a bound is seldom someone's value.
+    """Round to a step of a third to a fifteenth of the range.
 
     >>> _round_outward(17, 83), _round_outward(-0.013, 0.27), _round_outward(1961, 2019)
-    ((10.0, 90.0), (-0.1, 0.3), (1960.0, 2020.0))
+    ((10.0, 90.0), (-0.02, 0.28), (1960.0, 2020.0))
     """
     low, high = Decimal(repr(least)), Decimal(repr(most))
-    step = Decimal(10) ** (high - low or abs(high) or Decimal(1)).adjusted()
+    span = high - low or abs(high) or Decimal(1)
+    step = Decimal(10) ** span.adjusted()
+    if span < 3 * step:
+        step /= 5
     return float(math.floor(low / step) * step), float(math.ceil(high / step) * step)
 
 

@@ -1,0 +1,234 @@
+import gzip
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pandas.testing import assert_frame_equal
+
+from fedsec.data import (
+    SUFFIXES,
+    Categorical,
+    Dialect,
+    Numeric,
+    Person,
+    Schema,
+    Table,
+    delimited,
+    detect_dialect,
+    find_files,
+    read,
+    write,
+)
+from fedsec.errors import DataError, DataWarning, FormatError, InvalidArgument
+
+SCHEMA = Schema(
+    {
+        "age": Numeric(0, 99, integer=True),
+        "net pay": Numeric(-10, 10**7, nullable=True),
+        "area": Categorical(["NA", "Côte"]),
+        "y": Categorical([0, 1]),
+    },
+    max_rows=5,
+)
+HEADER = "age,net pay,area,y\n"
+CLEAN = HEADER + "30,1234.5,NA,1\n41,,Côte,0\n52,-2,NA,0\n"
+SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
+EXPECTED = pd.DataFrame(
+    {
+        "age": [30, 41, 52],
+        "net pay": [1234.5, np.nan, -2],
+        "area": pd.Categorical(["NA", "Côte", "NA"], ["NA", "Côte"]),
+        "y": [1, 0, 0],
+    }
+)
+SPELLINGS = {
+    "clean": CLEAN,
+    "semicolons": SEMICOLONS,
+    "tabs": CLEAN.replace(",", "\t"),
+    "pipes": CLEAN.replace(",", "|"),
+    "bom": "\ufeff" + CLEAN,
+    "crlf": CLEAN.replace("\n", "\r\n").rstrip(),
+    "cr": CLEAN.replace("\n", "\r"),
+    "titles": '"Pay, by age\nage\nExported,,,\n\n' + CLEAN,
+    "sep line": "sep=;\n" + SEMICOLONS,
+    "empty rows": CLEAN.replace("\n", "\n\n,,,\n"),
+    "blank rows": CLEAN.replace("\n", "\n  \n,\n"),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "trailing separator in header": CLEAN.replace("y\n", "y,\n"),
+    "case and spaces": CLEAN.upper().replace(",", " , ").replace("NET PAY", "Net_Pay"),
+    "decomposed": CLEAN.replace("ô", "o\u0302"),
+    "quotes after spaces": CLEAN.replace("NA", ' "NA"'),
+    "thousands": CLEAN.replace("1234.5", '"1,234.50"'),
+    "thousands points": SEMICOLONS.replace("1234", "1.234"),
+    "thousands spaces": SEMICOLONS.replace("1234", "1\u202f234").replace("-", "\u2212"),
+    "booleans": CLEAN.replace(",1\n", ",TRUE\n").replace(",0\n", ",no\n"),
+    "floats": CLEAN.replace(",1\n", ",1.0\n").replace("30", "3.0E+01"),
+    "reordered": 'y,,area,net pay,age\n1,"a\nb",NA,1234.5,30\n0,5",Côte,,41\n0,,NA,-2,52\n',
+    **{m: CLEAN.replace(",,", f",{m},") for m in ("NA", "#N/A", "NULL", "nan", "?", "-")},
+}
+
+
+@pytest.fixture
+def save(tmp_path):
+    def save(content, name="site.csv"):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return tmp_path / name
+
+    return save
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_every_spelling_reads_alike(spelling, save):
+    path = save(SPELLINGS[spelling])
+    assert_frame_equal(read(path, SCHEMA), EXPECTED)
+    assert_frame_equal(read(path, SCHEMA, dialect=detect_dialect(path, SCHEMA)), EXPECTED)
+
+
+@pytest.mark.parametrize("text", [HEADER, HEADER.strip(), HEADER + "\n,,,\n"])
+def test_a_header_alone_is_an_empty_party(text, save):
+    assert_frame_equal(read(save(text), SCHEMA), EXPECTED[:0])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "is empty"),
+        ("Title\n\n" + CLEAN + "\n,,,\nold,1,NA,1\n", "line 9, column 'age': 'old' is not a"),
+        (SPELLINGS["reordered"] + "0,,EU,1,1\n", "line 6, column 'area': 'EU' is not one of"),
+        (CLEAN + ",1,NA,1\n", "line 5, column 'age': the value is missing"),
+        (CLEAN + "1,5%,NA,1\n", "line 5, column 'net pay'"),
+        (CLEAN + '1,"1,5",NA,1\n', "line 5.*decimal mark"),
+        (CLEAN + "1,1,NA\n", "line 5: the row has 3 cells"),
+        (CLEAN + "1,1,5,NA,1\n", "line 5: the row has 5 cells"),
+        (HEADER[:-1] + ',note\n1,1,NA,1,"oh\n2,2,NA,1,\n', "line 2: a quote"),
+        (CLEAN.replace("area", "aera"), "line 1.*no column 'area'; it has 'aera'"),
+        (HEADER[:-1] + ",age\n", "'age' twice"),
+        (CLEAN + "1,1,NA,1\n" * 3, "6 rows.*max_rows"),
+        (SEMICOLONS.replace("1234,5", "1.234"), "line 2.*'1.234' is ambiguous"),
+        (CLEAN.replace("1234.5", '"1,234"'), "line 2.*'1,234' is ambiguous"),
+        (CLEAN.encode("cp1252"), "line 3.*encoding="),
+    ],
+)
+def test_a_fault_is_named_with_its_place(text, message, save):
+    with pytest.raises(DataError, match=f"site.csv.*{message}"):
+        read(save(text), SCHEMA)
+
+
+def test_the_schema_can_settle_a_decimal_mark(save):
+    path = save("x;z\n1.234;a\n")
+    assert read(path, Schema({"x": Numeric(0, 9)}))["x"][0] == 1.234
+    assert read(path, Schema({"x": Numeric(0, 9999, integer=True)}))["x"][0] == 1234
+
+
+def test_one_column_with_decimal_commas(save):
+    assert read(save("x\n1,5\n2\n"), Schema({"x": Numeric(0, 9)}))["x"].tolist() == [1.5, 2]
+
+
+def test_under_a_dialect_no_row_changes_how_another_is_read(save):
+    text = SEMICOLONS.replace("1234,5", "1.234")
+    dialect = Dialect(separator=";", decimal=",")
+    for extra in ("", "1;0,5;NA;1\n"):
+        assert read(save(text + extra), SCHEMA, dialect=dialect)["net pay"][0] == 1234
+    with pytest.raises(DataError, match="line 5"):
+        read(save(text + "1;0.5;NA;1\n"), SCHEMA, dialect=dialect)
+
+
+@settings(max_examples=300, derandomize=True, deadline=None, database=None)
+@given(st.lists(st.lists(st.text('a ",\r\n', max_size=4), min_size=2, max_size=2), max_size=3))
+def test_arrow_agrees_with_the_csv_module(rows):
+    content = "\n".join(map(",".join, [["p", "q"], *rows])).encode()
+    quick = delimited._read_quickly(content, 2, 2, Dialect())
+    try:
+        strict = delimited._read_strictly(content, ["p", "q"], Dialect(), "file")
+    except DataError:
+        return
+    if quick is not None:
+        cells = [[[c.strip() for c in col.to_pylist()] for col in t] for t in (quick, strict)]
+        assert cells[0] == cells[1]
+
+
+def test_encoding_is_an_option(save):
+    assert_frame_equal(read(save(CLEAN.encode("utf-16")), SCHEMA, encoding="utf-16"), EXPECTED)
+    with pytest.raises(InvalidArgument, match="unknown"):
+        read(save(CLEAN), SCHEMA, encoding="klingon")
+
+
+def test_clamping_names_the_file(save):
+    with pytest.warns(DataWarning, match=r"site\.csv.*1 in 'age'"):
+        assert read(save(CLEAN.replace("52", "520")), SCHEMA)["age"][2] == 99
+
+
+@pytest.mark.parametrize("name", ["a.csv.gz", "a.parquet", "a.xlsx", "a.xls"])
+def test_damaged_and_absent_files(name, save, tmp_path):
+    with pytest.raises(DataError, match=name):
+        read(tmp_path / name, SCHEMA)
+    with pytest.raises(DataError, match=name):
+        read(save(gzip.compress(CLEAN.encode())[:-9], name), SCHEMA)
+
+
+def test_a_workbook_with_notes_a_title_and_numbers_as_text(tmp_path):
+    path, book = tmp_path / "site.xlsx", openpyxl.Workbook()
+    book.active.append(["Read me"])
+    sheet = book.create_sheet("Data")
+    rows = [[], ["Pay"], list(SCHEMA), [30, 1234.5, "NA", True], [], ["41", None, "côte", 0]]
+    for row in [*rows, [52, "-2,0", "NA", "no"]]:
+        sheet.append([None, *row])
+    book.save(path)
+    assert_frame_equal(read(path, SCHEMA), EXPECTED)
+    assert detect_dialect(path, SCHEMA) == Dialect(decimal=",", header_line=3, sheet="Data")
+    book.copy_worksheet(sheet)["B6"] = "old"
+    book.save(path)
+    with pytest.raises(DataError, match="on the sheets"):
+        read(path, SCHEMA)
+    with pytest.raises(DataError, match="sheet 'Data Copy', row 6, column 'age'"):
+        read(path, SCHEMA, dialect=Dialect(header_line=3, sheet="Data Copy"))
+
+
+FORMULAS = ["=1+1", "+x", "-", "@a", "NA", 'a,"b"\nc', -3]
+
+
+@pytest.mark.parametrize("suffix", SUFFIXES)
+def test_what_is_written_reads_back(suffix, tmp_path):
+    columns = {"=c": Categorical(FORMULAS, nullable=True), "x": Numeric(-9, 9, nullable=True)}
+    schema = Schema(columns)
+    frame = pd.DataFrame({"=c": [*FORMULAS, None], "x": [-1 / 3] * 7 + [None]})
+    frame, path = Table.from_frame(frame, schema).to_frame(), tmp_path / f"out{suffix}"
+    for rows in (frame, frame[:0]):
+        write(rows, path)
+        assert_frame_equal(read(path, schema), rows)
+
+    schema = Schema({"x": Numeric(0, 9)}, person=Person("id", max_rows=1))
+    frame = pd.DataFrame({"x": [1, 2, 3], "id": ["-a", "007", str(2**60 + 1)]})
+    write(frame, path)
+    hashes = [Table.from_frame(f, schema).hashes().tolist() for f in (frame, read(path, schema))]
+    assert hashes[0] == hashes[1]
+
+
+def test_a_spreadsheet_sees_no_formula(tmp_path):
+    frame = pd.DataFrame({"=c": ["=1+1", "@a"], "x": [-1, 2]})
+    write(frame, tmp_path / "a.csv")
+    assert (tmp_path / "a.csv").read_text().split() == ["'=c,x", "'=1+1,-1", "'@a,2"]
+    write(frame, tmp_path / "a.xlsx")
+    cells = openpyxl.load_workbook(tmp_path / "a.xlsx").active["A"]
+    assert [(c.value, c.data_type) for c in cells] == [("=c", "s"), ("=1+1", "s"), ("@a", "s")]
+    assert frame["=c"][0] == "=1+1"
+
+
+def test_a_failed_write_loses_nothing(save, tmp_path):
+    path = save("earlier", "a.xlsx")
+    with pytest.raises(InvalidArgument, match="control characters"):
+        write(pd.DataFrame({"c": ["\x01"]}), path)
+    assert path.read_text() == "earlier"
+    with pytest.raises(InvalidArgument, match="format"):
+        write(EXPECTED, tmp_path / "a.doc")
+    with pytest.raises(FormatError, match="Cannot write"):
+        write(EXPECTED, tmp_path / "absent" / "a.csv")
+
+
+def test_finding_files(save, tmp_path):
+    for name in ("b.CSV", "a.tsv.gz", "~$c.xlsx", "._b.csv", "schema.toml"):
+        save("", name)
+    assert [path.name for path in find_files(tmp_path)] == ["a.tsv.gz", "b.CSV"]
