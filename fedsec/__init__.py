@@ -1,0 +1,74 @@
+"""Federated computation in which the server learns only noisy sums."""
+
+from fedsec import data
+from fedsec.accounting import Budget
+from fedsec.data import Categorical, Numeric, Person, Schema, WholeParty, read
+from fedsec.errors import (
+    BudgetExceeded,
+    DataError,
+    DataWarning,
+    FedsecError,
+    FedsecWarning,
+    FormatError,
+    InvalidArgument,
+    LedgerError,
+    LimitExceeded,
+    ProtocolError,
+    Refused,
+    RoundAborted,
+    SchemaError,
+)
+from fedsec.federation import (
+    Cost,
+    Federation,
+    Plan,
+    Query,
+    Release,
+    Transcript,
+    register,
+    row_query,
+    table_query,
+)
+from fedsec.runtime import connect, create_federation, dropping, secure_sum, simulate
+from fedsec.secagg import Threat
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Budget",
+    "BudgetExceeded",
+    "Categorical",
+    "Cost",
+    "DataError",
+    "DataWarning",
+    "Federation",
+    "FedsecError",
+    "FedsecWarning",
+    "FormatError",
+    "InvalidArgument",
+    "LedgerError",
+    "LimitExceeded",
+    "Numeric",
+    "Person",
+    "Plan",
+    "ProtocolError",
+    "Query",
+    "Refused",
+    "Release",
+    "RoundAborted",
+    "Schema",
+    "SchemaError",
+    "Threat",
+    "Transcript",
+    "WholeParty",
+    "connect",
+    "create_federation",
+    "data",
+    "dropping",
+    "read",
+    "register",
+    "row_query",
+    "secure_sum",
+    "simulate",
+    "table_query",
+]

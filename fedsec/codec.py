@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 import re
 import tempfile
+from collections.abc import Hashable
 from fractions import Fraction
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import msgspec
 import numpy as np
@@ -53,7 +54,7 @@ def _decoder(kind: Any) -> msgspec.msgpack.Decoder[Any]:
 def decode(message: bytes, kind: type[T] | Any) -> T:
     """Read a peer's bytes as a `kind`, or raise `ProtocolError`."""
     try:
-        value: T = _decoder(kind).decode(message)
+        value: T = _decoder(cast(Hashable, kind)).decode(message)
     except _MALFORMED as error:
         raise ProtocolError(f"malformed message: {str(error)[:300]}") from None
     return value

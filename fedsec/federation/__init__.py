@@ -1,0 +1,33 @@
+"""The one release path, from a public query to a masked, noised and charged sum."""
+
+from fedsec.federation.clipping import Clip
+from fedsec.federation.federation import Federation, Plan
+from fedsec.federation.functions import row_query, table_query
+from fedsec.federation.query import Array, Context, Kind, Layout, Query
+from fedsec.federation.registry import register
+from fedsec.federation.results import Cost, Preview, Release
+from fedsec.federation.shapes import CellQuery, Cells, RowQuery, TableQuery, Vector
+from fedsec.federation.transcript import Transcript
+
+__all__ = [
+    "Array",
+    "CellQuery",
+    "Cells",
+    "Clip",
+    "Context",
+    "Cost",
+    "Federation",
+    "Kind",
+    "Layout",
+    "Plan",
+    "Preview",
+    "Query",
+    "Release",
+    "RowQuery",
+    "TableQuery",
+    "Transcript",
+    "Vector",
+    "register",
+    "row_query",
+    "table_query",
+]

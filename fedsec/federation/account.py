@@ -1,0 +1,101 @@
+"""The server's own count of what a plan has spent. Parties do not rely on it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from fractions import Fraction
+
+from fedsec.errors import BudgetExceeded, InvalidArgument
+from fedsec.federation.party import weaker_modes
+from fedsec.federation.results import Cost
+from fedsec.federation.server import Server
+
+# Shares worked out in floating point may add up to a hair over 1. The last is then trimmed.
+_ROUNDING = Fraction(1, 10**9)
+
+
+class Account:
+    """Spending by party under a `limit` (None for no limit), and under every enclosing limit."""
+
+    def __init__(self, server: Server, limit: Fraction | None, parent: Account | None) -> None:
+        self.limit = limit
+        self.parent = parent
+        self.rounds = 0
+        self._server = server
+        self._noisy = True
+        self._by_everyone = Fraction(0)
+        self._by_party: dict[int, Fraction] = {}
+        self._traffic_before = list(server.uploaded), list(server.downloaded)
+        self._final: Cost | None = None
+
+    def spent(self, members: Sequence[int] | None = None) -> Fraction:
+        """The most that any of `members` has spent on noisy sums."""
+        if not self._by_party:
+            return self._by_everyone
+        parties = self._by_party if members is None else members
+        return self._by_everyone + max(self._by_party.get(party, 0) for party in parties)
+
+    def fit(self, cost: Fraction | None, members: Sequence[int]) -> Fraction | None:
+        """`cost`, if there is room for it here and in every enclosing plan."""
+        for account in self._lineage():
+            if account._final is not None:
+                raise InvalidArgument("This plan has ended. Ask inside its `with` block.")
+            if account.limit is None:
+                continue
+            left = account.limit - account.spent(members)
+            if cost is None or not left or cost > left + account.limit * _ROUNDING:
+                asked = "no noise" if cost is None else f"{float(cost / account.limit):.4g} of it"
+                raise BudgetExceeded(
+                    f"The plan has {float(left / account.limit):.4g} of its cost left, and this "
+                    f"asks for {asked}. Ask for less, or make a larger plan."
+                )
+            cost = min(cost, left)
+        return cost
+
+    def record(self, cost: Fraction | None, parties: Collection[int]) -> None:
+        """Note one round, here and in every enclosing plan."""
+        for account in self._lineage():
+            account.rounds += 1
+            if cost is None:
+                account._noisy &= not parties
+            elif len(parties) == len(self._server.terms.roster):
+                account._by_everyone += cost
+            else:
+                for party in parties:
+                    account._by_party[party] = account._by_party.get(party, 0) + cost
+
+    def charged(self) -> dict[str, float]:
+        """What the outermost plan has cost each party, as epsilon."""
+        *_, outermost = self._lineage()
+        terms = self._server.terms
+        epsilons = {
+            name: terms.budget.epsilon_of(outermost.spent([party]) if outermost._noisy else None)
+            for party, name in enumerate(terms.roster.names)
+        }
+        return {name: epsilon for name, epsilon in epsilons.items() if epsilon}
+
+    def cost(self) -> Cost:
+        """The price so far, or the final price once closed."""
+        if self._final is not None:
+            return self._final
+        server = self._server
+        uploaded, downloaded = self._traffic_before
+        return Cost(
+            spent=self.spent() if self._noisy else None,
+            budget=server.terms.budget,
+            rounds=self.rounds,
+            bytes_sent=max(map(int.__sub__, server.uploaded, uploaded)),
+            bytes_received=max(map(int.__sub__, server.downloaded, downloaded)),
+            unit=server.terms.schema.unit,
+            modes=weaker_modes(server.terms, server.transcript.opening.modes, noisy=self._noisy),
+        )
+
+    def close(self) -> None:
+        """Fix the price, and refuse further spending."""
+        self._final = self.cost()
+
+    def _lineage(self) -> Iterator[Account]:
+        account: Account | None = self
+        while account is not None:
+            yield account
+            account = account.parent

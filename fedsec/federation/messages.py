@@ -1,0 +1,113 @@
+"""Everything that the server and a party say to each other.
+
+    Confirm ─▶ Standing     before a plan: do our terms agree, and does the whole cost fit?
+    Join    ─▶ Payload      once a session: a signed, short-lived public key
+    Ask     ─▶ Payload      the first step of a round; without dropouts, the masked vector
+    Advance ─▶ Payload      each later step
+    Seal    ─▶ SignedHead   after a plan: the ledger's head, signed with the transcript's
+
+Any request may get a `Refusal`. Only a masked vector depends on rows.
+"""
+
+from __future__ import annotations
+
+from fractions import Fraction
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from fedsec import codec
+from fedsec.federation.registry import EncodedQuery
+from fedsec.federation.views import View
+from fedsec.limits import MAX_QUERIES_PER_ROUND
+
+PROTOCOL_VERSION = 1
+MAX_CONDITIONS = 256
+MAX_LABEL_LENGTH = 200
+
+Digest = Annotated[bytes, Meta(min_length=32, max_length=32)]
+Session = Annotated[bytes, Meta(min_length=16, max_length=16)]
+NoiseName = Literal["gaussian", "polya", "skellam"]
+
+
+class Item(Struct, frozen=True):
+    """One query of a round, and what to spend on it. A cost of None asks for no noise."""
+
+    query: EncodedQuery
+    cost: Fraction | None
+    noise: NoiseName | None = None
+    rate: Fraction | None = None
+
+
+class Request(Struct, frozen=True, kw_only=True):
+    """All that the server chooses about a round. A party derives the rest."""
+
+    session: Session
+    round: Annotated[int, Meta(ge=1, lt=2**62)]
+    cohort: bytes
+    view: Annotated[View, Meta(max_length=MAX_CONDITIONS)]
+    label: Annotated[str, Meta(max_length=MAX_LABEL_LENGTH)]
+    items: Annotated[tuple[Item, ...], Meta(min_length=1, max_length=MAX_QUERIES_PER_ROUND)]
+
+
+class Confirm(Struct, frozen=True, tag="confirm"):
+    terms: dict[str, str]
+    cost: Fraction | None
+    kinds: Annotated[tuple[tuple[str, int], ...], Meta(max_length=MAX_QUERIES_PER_ROUND)]
+
+
+class Join(Struct, frozen=True, tag="join"):
+    session: Session
+
+
+class Ask(Struct, frozen=True, tag="ask"):
+    """`header` is the digest that the server derived, so that an honest mismatch gets a reason."""
+
+    request: bytes
+    header: Digest
+    opening: bytes
+
+
+class Advance(Struct, frozen=True, tag="advance"):
+    message: bytes
+
+
+class Seal(Struct, frozen=True, tag="seal"):
+    transcript: Digest
+
+
+class Standing(Struct, frozen=True, tag="standing"):
+    """The plan fits. `session` is the one for which the party still holds keys."""
+
+    session: Session | None
+
+
+class Payload(Struct, frozen=True, tag="payload"):
+    message: bytes
+
+
+class SignedHead(Struct, frozen=True, tag="head"):
+    """A party's word that, when the transcript stood at `transcript`, its ledger stood here."""
+
+    party: int
+    transcript: Digest
+    length: int
+    head: Digest
+    signature: Annotated[bytes, Meta(max_length=64)] = b""
+
+    def statement(self) -> bytes:
+        """The bytes that are signed, under the purpose `LEDGER_HEAD`."""
+        return codec.encode(msgspec.structs.replace(self, signature=b""))
+
+
+LEDGER_HEAD = "ledger head"
+
+
+class Refusal(Struct, frozen=True, tag="refusal"):
+    over_budget: bool
+    reason: Annotated[str, Meta(max_length=2000)]
+
+
+ToParty = Confirm | Join | Ask | Advance | Seal
+ToServer = Standing | Payload | SignedHead | Refusal

@@ -1,0 +1,228 @@
+"""A party: bytes in, bytes out, and no trust in the server.
+
+For each round it checks the request, derives the header, charges its ledger, evaluates the
+queries, adds its share of the noise and masks the result, in that order.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Callable, Collection
+from typing import Protocol
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from fedsec import codec
+from fedsec.accounting import Charge, DiscreteGaussianSum, Ledger, Noise, PolyaSum
+from fedsec.data import Table
+from fedsec.errors import BudgetExceeded, FedsecError, LedgerError, ProtocolError
+from fedsec.federation import messages
+from fedsec.federation.header import Derived, Header, Part, Terms, derive
+from fedsec.federation.query import Context, Kind, Layout, Query
+from fedsec.federation.registry import lookup
+from fedsec.federation.views import View, select
+from fedsec.noise import RandomStream, discrete_gaussian, polya, skellam
+from fedsec.secagg import Identity, Round, SumParty
+
+NO_NOISE = "no noise"
+DRAFT_SCHEMA = "draft schema"
+
+_CACHED_VIEWS = 4
+_log = logging.getLogger("fedsec.party")
+
+
+class Masker(Protocol):
+    """A party's side of the secure sum; see `fedsec.secagg.SumParty`."""
+
+    def join(self, session: bytes) -> bytes: ...
+
+    def begin(
+        self, round: Round, opening: bytes, contribute: Callable[[], NDArray[np.int64]]
+    ) -> bytes: ...
+
+    def advance(self, message: bytes) -> bytes: ...
+
+
+class Protection:
+    """Real masks and system randomness. Only a simulation puts something weaker in its place."""
+
+    modes: tuple[str, ...] = ()
+
+    def stream(self) -> RandomStream:
+        """The source of one round's noise and private coins."""
+        return RandomStream()
+
+    def masker(self, identity: Identity, terms: Terms) -> Masker:
+        return SumParty(identity, terms.roster, terms.threat)
+
+
+class Party:
+    """One holder of rows. `allowed_kinds` names the queries it runs; None allows all installed."""
+
+    def __init__(
+        self,
+        identity: Identity,
+        terms: Terms,
+        table: Table,
+        ledger: Ledger,
+        *,
+        allowed_kinds: Collection[str] | None = None,
+        protection: Protection | None = None,
+    ) -> None:
+        if (ledger.budget, table.schema) != (terms.budget, terms.schema):
+            raise LedgerError(
+                f"The ledger or the table of {ledger.party} was made for another budget or schema. "
+                f"A ledger's budget is fixed for good; this one has {ledger.budget}."
+            )
+        self.terms = terms
+        self.ledger = ledger
+        self.index = terms.roster.index_of(identity.public)
+        self._identity = identity
+        self._table = table.capped()
+        self._views: dict[View, Table] = {}
+        self._allowed_kinds = allowed_kinds
+        self._protection = protection or Protection()
+        self._masker = self._protection.masker(identity, terms)
+        self._sessions: dict[int, bytes] = {}  # by process, as keys do not survive a fork
+
+    def handle(self, message: bytes) -> bytes:
+        """Answer one message. Whatever goes wrong becomes a refusal that tells nothing of rows."""
+        reply: messages.ToServer
+        try:
+            reply = self._answer(codec.decode(message, messages.ToParty))
+        except LedgerError as error:
+            _log.error("%s: %s", self.ledger.party, error)
+            reply = messages.Refusal(False, "Its ledger is missing, altered or cannot be written.")
+        except FedsecError as error:
+            reply = messages.Refusal(isinstance(error, BudgetExceeded), str(error)[:2000])
+        except Exception:
+            _log.exception("%s: internal fault", self.ledger.party)
+            reply = messages.Refusal(False, "It met an internal fault. Its own log says more.")
+        return codec.encode(reply)
+
+    def vet(self, header: Header) -> None:
+        """An owner's further rules for a round. Raise a `FedsecError` to refuse it."""
+
+    def _answer(self, message: messages.ToParty) -> messages.ToServer:
+        match message:
+            case messages.Confirm():
+                return self._confirm(message)
+            case messages.Join():
+                self._sessions = {os.getpid(): message.session}
+                return messages.Payload(self._masker.join(message.session))
+            case messages.Ask():
+                return messages.Payload(self._begin(message))
+            case messages.Advance():
+                return messages.Payload(self._masker.advance(message.message))
+            case messages.Seal():
+                return self._seal(message.transcript)
+
+    def _confirm(self, message: messages.Confirm) -> messages.Standing:
+        for name, ours in self.terms.outline.items():
+            if message.terms.get(name) != ours:
+                raise ProtocolError(
+                    f"Its {name} is {ours}, and the server's is another. Agree on one."
+                )
+        for kind in message.kinds:
+            self._allow(Kind(*kind))
+        self.ledger.check(message.cost)
+        return messages.Standing(self._sessions.get(os.getpid()))
+
+    def _allow(self, kind: Kind) -> None:
+        if self._allowed_kinds is not None and kind.name not in self._allowed_kinds:
+            raise ProtocolError(f"Its owner does not allow the query kind {kind.name[:100]!r}.")
+        lookup(kind)
+
+    def _begin(self, ask: messages.Ask) -> bytes:
+        if self._allowed_kinds is not None:
+            request: messages.Request = codec.decode(ask.request, messages.Request)
+            for item in request.items:
+                self._allow(item.query.kind)
+        derived = derive(self.terms, ask.request)
+        if derived.round.context != ask.header:
+            raise ProtocolError(
+                "It derives another round header than the server. Check that both run the same "
+                "release of fedsec and of the query, on the same terms."
+            )
+        self.vet(derived.header)
+        return self._masker.begin(derived.round, ask.opening, lambda: self._contribute(derived))
+
+    def _contribute(self, derived: Derived) -> NDArray[np.int64]:
+        header, queries, layouts, _ = derived
+        self.ledger.charge(self._charge(derived))
+        stream = self._protection.stream()
+        try:
+            with np.errstate(all="ignore"):
+                rows = self._view(header.view)
+                vectors = [
+                    self._noisy_vector(rows, stream, *question)
+                    for question in zip(header.parts, queries, layouts, strict=True)
+                ]
+        except FedsecError as error:  # its text may quote a row, so it must not become a reason
+            raise RuntimeError("a query failed") from error
+        return vectors[0] if len(vectors) == 1 else np.concatenate(vectors)
+
+    def _charge(self, derived: Derived) -> Charge:
+        header = derived.header
+        cost = header.cost
+        questions = "; ".join(dict.fromkeys(part.description for part in header.parts))[:1000]
+        return Charge(
+            session=header.session,
+            round=header.round,
+            header=derived.round.context,
+            description=f"{header.label}: {questions}" if header.label else questions,
+            kinds=tuple(dict.fromkeys(part.query.name for part in header.parts)),
+            event=header.event,
+            cost=cost,
+            unit=header.unit,
+            modes=weaker_modes(self.terms, self._protection.modes, noisy=cost is not None),
+        )
+
+    def _view(self, view: View) -> Table:
+        # Kept, so that what a query caches on the rows is there in the next round.
+        rows = self._views.pop(view, None)
+        self._views[view] = rows = select(self._table, view) if rows is None else rows
+        if len(self._views) > _CACHED_VIEWS:
+            del self._views[next(iter(self._views))]
+        return rows
+
+    def _noisy_vector(
+        self, rows: Table, stream: RandomStream, part: Part, query: Query, layout: Layout
+    ) -> NDArray[np.int64]:
+        context = None
+        if layout.local:
+            context = Context(stream, self.terms.budget.neighbours, len(self._table) - len(rows))
+        if part.rate is not None:
+            rows = rows.take(stream.bernoulli(part.rate, len(rows)))
+        exact = query.evaluate(rows, context)
+        if exact.shape != (part.length,) or exact.dtype != np.int64:
+            raise TypeError(f"{query.kind} must give {part.length} integers of 64 bits")
+        if part.noise is None:
+            return exact
+        return exact * part.scale + noise_share(part.noise, stream, part.length)
+
+    def _seal(self, transcript: bytes) -> messages.SignedHead:
+        head = messages.SignedHead(self.index, transcript, self.ledger.length, self.ledger.head)
+        signature = self._identity.sign(messages.LEDGER_HEAD, head.statement())
+        return msgspec.structs.replace(head, signature=signature)
+
+
+def noise_share(noise: Noise, stream: RandomStream, length: int) -> NDArray[np.int64]:
+    """One party's share of the noise that `noise` describes."""
+    if isinstance(noise, DiscreteGaussianSum):
+        return discrete_gaussian(stream, noise.sigma, length)
+    if isinstance(noise, PolyaSum):
+        return polya(stream, noise.scale, noise.shares, length)
+    return skellam(stream, int(noise.variance), length)
+
+
+def weaker_modes(terms: Terms, injected: tuple[str, ...], *, noisy: bool) -> tuple[str, ...]:
+    """The marks that a result and its ledger entries carry."""
+    return (
+        *(() if noisy else (NO_NOISE,)),
+        *((DRAFT_SCHEMA,) if terms.schema.draft else ()),
+        *injected,
+    )

@@ -1,0 +1,261 @@
+"""The server: it relays messages, adds masked vectors, and writes the transcript."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from fractions import Fraction
+from typing import TypeVar
+
+import numpy as np
+
+from fedsec import codec
+from fedsec.errors import BudgetExceeded, ProtocolError, Refused, RoundAborted
+from fedsec.federation import messages
+from fedsec.federation.adder import Adder, Addition
+from fedsec.federation.header import Derived, Header, derive
+from fedsec.federation.query import Kind
+from fedsec.federation.transcript import Aborted, Message, Released, Sealed, Transcript
+from fedsec.federation.transport import MASK_STEP, Transport
+from fedsec.federation.views import View
+from fedsec.secagg import Roster, SumServer, Threat, pack_cohort
+
+R = TypeVar("R", bound=messages.ToServer)
+
+_NAMES_SHOWN = 5
+
+
+class Server:
+    """Runs the exchanges behind `Federation.sum`.
+
+    Attributes:
+        uploaded, downloaded: the bytes that each party has sent and received so far.
+        watchers: each is called with a round's header as that round starts.
+    """
+
+    def __init__(
+        self,
+        transcript: Transcript,
+        transport: Transport,
+        *,
+        record_view: bool = False,
+        entropy: Callable[[int], bytes] = os.urandom,
+        adder: Callable[[Roster, Threat, bytes], Adder] = SumServer,
+    ) -> None:
+        self.transcript = transcript
+        self.transport = transport
+        self.terms = transcript.opening.terms()
+        self.rng = np.random.default_rng(int.from_bytes(transcript.opening.seed))
+        self.uploaded = [0] * len(self.terms.roster)
+        self.downloaded = [0] * len(self.terms.roster)
+        self.watchers: list[Callable[[Header], None]] = []
+        self.lock = threading.RLock()
+        self._record_view = record_view
+        self._entropy = entropy
+        self._new_adder = adder
+        self._round = 0
+        self._unsealed: set[int] = set()
+        self._known_kinds: dict[Kind, set[int]] = {}
+        self._renew_session()
+
+    def confirm(
+        self, members: Sequence[int], cost: Fraction | None, kinds: Collection[Kind] = ()
+    ) -> None:
+        """Have every member confirm the terms, the kinds, and that `cost` fits. Charges nothing."""
+        message = codec.encode(messages.Confirm(self.terms.outline, cost, tuple(sorted(kinds))))
+        joined = set() if self.terms.threat.dropouts else set(members)
+        joined.difference_update(self._adder.strangers(members))
+
+        def accept(parties: Sequence[int], standing: messages.Standing) -> None:
+            if parties[0] in joined and standing.session != self._session:
+                self._renew_session()  # it has restarted, and its keys are gone
+                joined.clear()
+
+        requests = ((party, message) for party in members)
+        lost = self._exchange("confirm", requests, messages.Standing, accept)
+        self._tolerate(lost, self.terms.threat.dropouts)
+        for kind in kinds:
+            self._known_kinds.setdefault(kind, set()).update(set(members) - lost.keys())
+
+    def release(
+        self,
+        members: Sequence[int],
+        view: View,
+        label: str,
+        items: tuple[messages.Item, ...],
+        on_charge: Callable[[Collection[int]], None],
+    ) -> Released:
+        """Run one round. `on_charge` is told, even on an abort, who may have been charged."""
+        derived = derive(self.terms, self._request(members, view, label, items))
+        kinds = {item.query.kind for item in items}
+        if not all(self._known_kinds.get(kind, set()).issuperset(members) for kind in kinds):
+            # Otherwise a party that lacks a kind would refuse only after others had paid.
+            self.confirm(members, derived.header.cost, kinds)
+        request = self._request(members, view, label, items)  # the session may be a new one
+        derived = derive(self.terms, request)
+        self._join(members)
+        for watcher in self.watchers:
+            watcher(derived.header)
+
+        self._round += 1
+        self._unsealed.update(members)
+        charged: set[int] = set()
+        try:
+            secure_sum = self._run(request, derived, charged)
+        except BaseException as error:
+            self._renew_session()
+            self.transcript.append(Aborted(derived.header, str(error) or type(error).__name__))
+            raise
+        finally:
+            on_charge(charged)
+        survivors = pack_cohort(secure_sum.survivors, len(self.terms.roster))
+        released = Released.of(derived.header, survivors, secure_sum.total)
+        self.transcript.append(released)
+        return released
+
+    def seal(self) -> None:
+        """Have the parties of the rounds since the last seal sign their ledgers' heads."""
+        if not self._unsealed:
+            return
+        message = codec.encode(messages.Seal(self.transcript.head))
+        requests = [(party, message) for party in sorted(self._unsealed)]
+        heads: dict[int, messages.SignedHead] = {}
+        self._unsealed.clear()
+        try:
+            self._exchange(
+                "seal",
+                requests,
+                messages.SignedHead,
+                lambda parties, head: heads.update({parties[0]: head}),
+            )
+        except Refused:
+            pass  # the sums stand; an audit reports the missing signature
+        finally:
+            self.transcript.append(Sealed(tuple(heads[party] for party in sorted(heads))))
+
+    def _renew_session(self) -> None:
+        self._session = self._entropy(16)
+        self._adder = self._new_adder(self.terms.roster, self.terms.threat, self._session)
+
+    def _request(
+        self, members: Sequence[int], view: View, label: str, items: tuple[messages.Item, ...]
+    ) -> bytes:
+        request = messages.Request(
+            session=self._session,
+            round=self._round + 1,
+            cohort=pack_cohort(members, len(self.terms.roster)),
+            view=view,
+            label=label,
+            items=items,
+        )
+        return codec.encode(request)
+
+    def _join(self, members: Sequence[int]) -> None:
+        if not (strangers := self._adder.strangers(members)):
+            return
+        message = codec.encode(messages.Join(self._session))
+        lost = self._exchange(
+            "join",
+            ((party, message) for party in strangers),
+            messages.Payload,
+            lambda parties, reply: self._adder.admit(parties[0], reply.message),
+        )
+        self._tolerate(lost, 0)
+
+    def _run(self, request: bytes, derived: Derived, charged: set[int]) -> Addition:
+        secure_sum = self._adder.begin(derived.round)
+
+        def requests(first: bool) -> Iterator[tuple[int, bytes]]:
+            for party, message in secure_sum.requests():
+                if secure_sum.step == MASK_STEP:
+                    charged.add(party)
+                if first:
+                    yield party, codec.encode(messages.Ask(request, derived.round.context, message))
+                else:
+                    yield party, codec.encode(messages.Advance(message))
+
+        def accept(parties: Sequence[int], reply: messages.Payload) -> None:
+            if len(parties) == 1:
+                secure_sum.absorb(parties[0], reply.message)
+            else:
+                secure_sum.absorb_combined(parties, reply.message)
+
+        lost: dict[int, str] = {}
+        first = True
+        while not secure_sum.done:
+            step = secure_sum.step
+            try:
+                lost |= self._exchange(step, requests(first), messages.Payload, accept)
+            except Refused as refusal:
+                if step == MASK_STEP and isinstance(refusal, BudgetExceeded):
+                    charged -= {self.terms.roster.names.index(name) for name in refusal.parties}
+                raise
+            self._tolerate(lost, self.terms.threat.dropouts)
+            secure_sum.close_step()
+            first = False
+        return secure_sum
+
+    def _exchange(
+        self,
+        step: str,
+        requests: Iterable[tuple[int, bytes]],
+        expected: type[R],
+        accept: Callable[[Sequence[int], R], None],
+    ) -> dict[int, str]:
+        """Pass good replies to `accept`, raise for a refusal, and return why the rest are lost."""
+        sent: dict[int, bytes] = {}
+        lost: dict[int, str] = {}
+        refusals: dict[int, messages.Refusal] = {}
+
+        def counted() -> Iterator[tuple[int, bytes]]:
+            for party, message in requests:
+                self.downloaded[party] += len(message)
+                if self._record_view:
+                    sent[party] = message
+                yield party, message
+
+        for parties, message, reason in self.transport.exchange(counted(), step):
+            for party in parties:
+                self.uploaded[party] += len(message or b"")
+                if self._record_view:
+                    name = self.terms.roster.names[party]
+                    self.transcript.view.append(
+                        Message(self._round, step, name, sent[party], message)
+                    )
+            try:
+                if message is None:
+                    raise ProtocolError(reason or "no answer")
+                reply: messages.ToServer = codec.decode(message, messages.ToServer)
+                if isinstance(reply, messages.Refusal):
+                    refusals |= dict.fromkeys(parties, reply)
+                elif isinstance(reply, expected):
+                    accept(parties, reply)
+                else:
+                    raise ProtocolError("an answer to another question")
+            except ProtocolError as error:
+                lost |= dict.fromkeys(parties, f"{error}, at the {step} step")
+        if refusals:
+            raise self._refused(refusals)
+        return lost
+
+    def _refused(self, refusals: dict[int, messages.Refusal]) -> Refused:
+        first = min(refusals, key=lambda party: (not refusals[party].over_budget, party))
+        alike = sorted(
+            p for p in refusals if refusals[p].over_budget == refusals[first].over_budget
+        )
+        names = tuple(self.terms.roster.names[party] for party in alike)
+        others = f" (and {len(names) - 1:,} more)" if len(names) > 1 else ""
+        reason = "".join(filter(str.isprintable, refusals[first].reason))
+        error = BudgetExceeded if refusals[first].over_budget else Refused
+        return error(f"{names[0]}{others} refused. {reason}", names)
+
+    def _tolerate(self, lost: dict[int, str], allowed: int) -> None:
+        if len(lost) > allowed:
+            reasons = {self.terms.roster.names[party]: lost[party] for party in sorted(lost)}
+            shown = [f"{name} ({reason})" for name, reason in reasons.items()][:_NAMES_SHOWN]
+            raise RoundAborted(
+                f"Lost {len(lost):,} of the parties, and the threat model allows {allowed:,} "
+                f"dropouts: {'; '.join(shown)}. Bring them back and ask again.",
+                tuple(reasons),
+            )

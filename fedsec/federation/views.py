@@ -1,0 +1,70 @@
+"""Public conditions that select rows.
+
+Whether a row passes depends on that row (or its person) alone. So neighbouring tables give views
+that are neighbours or equal, except that a replaced row may enter or leave.
+"""
+
+from __future__ import annotations
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from fedsec import codec
+from fedsec.data import Schema, Table
+
+
+class Between(msgspec.Struct, frozen=True, tag="between"):
+    """Rows whose number lies in a range, both ends included."""
+
+    column: str
+    lower: float
+    upper: float
+
+    def passes(self, table: Table) -> NDArray[np.bool_]:
+        values = table[self.column]
+        return (values >= self.lower) & (values <= self.upper)
+
+
+class OneOf(msgspec.Struct, frozen=True, tag="one-of"):
+    """Rows whose number, or whose category's code, is listed. None is a missing number."""
+
+    column: str
+    values: tuple[float | None, ...]
+
+    def passes(self, table: Table) -> NDArray[np.bool_]:
+        values = table[self.column]
+        listed = np.isin(values, [value for value in self.values if value is not None])
+        return listed | np.isnan(values) if None in self.values else listed
+
+
+class Side(msgspec.Struct, frozen=True, tag="side"):
+    """Rows whose salted hash, as a fraction of its range, is below `cut` or is not."""
+
+    salt: str
+    cut: float
+    below: bool
+
+    def passes(self, table: Table) -> NDArray[np.bool_]:
+        key = np.frombuffer(codec.digest("split", self.salt.encode()), "<u8")
+        mixed = (table.hashes() ^ key[0]) * (key[1] | np.uint64(1))
+        mixed = (mixed ^ (mixed >> np.uint64(32))) * (key[2] | np.uint64(1))
+        passes: NDArray[np.bool_] = (mixed >> np.uint64(11) < self.cut * 2**53) == self.below
+        return passes
+
+
+View = tuple[Between | OneOf | Side, ...]
+
+
+def check_view(view: View, schema: Schema) -> None:
+    """Refuse a condition on a column that the schema lacks."""
+    for condition in view:
+        if not isinstance(condition, Side):
+            schema[condition.column]
+
+
+def select(table: Table, view: View) -> Table:
+    """The rows that pass every condition."""
+    if not view:
+        return table
+    return table.take(np.logical_and.reduce([condition.passes(table) for condition in view]))

@@ -1,0 +1,93 @@
+"""Opening a stored federation, whose ledgers persist from run to run."""
+
+from __future__ import annotations
+
+import os
+from contextlib import ExitStack
+from datetime import UTC, datetime
+from pathlib import Path
+
+from fedsec import data
+from fedsec.accounting import Budget, SqliteLedger
+from fedsec.codec import PathLike
+from fedsec.data import Schema
+from fedsec.errors import FormatError, LedgerError
+from fedsec.federation import Federation, Transcript
+from fedsec.federation.header import Terms
+from fedsec.federation.party import Party
+from fedsec.federation.server import Server
+from fedsec.federation.transcript import Opening
+from fedsec.runtime.configuration import FILE_NAME, Configuration, LocalParty, locate
+from fedsec.runtime.in_process import InProcess
+from fedsec.runtime.keys import load_identity
+from fedsec.runtime.simulation import load
+
+
+def connect(path: PathLike = FILE_NAME, *, record_view: bool = False) -> Federation:
+    """Open the federation that a `federation.toml` describes.
+
+    Each run streams its transcript to a new file in the configuration's `transcripts` folder.
+    Close the federation when done, or use it in a `with` block.
+    """
+    location = locate(path).resolve()
+    root, configuration = location.parent, Configuration.load(location)
+    roster = configuration.roster()
+    configuration.threat.check_cohort(len(roster), len(roster))
+    opening = Opening(
+        names=roster.names,
+        keys=roster.keys,
+        schema=Schema.load(root / configuration.schema),
+        threat=configuration.threat,
+        budget=configuration.budget,
+        modes=(),
+        seed=os.urandom(32),
+    )
+    terms = opening.terms()
+    with ExitStack() as on_failure:
+        parties = [
+            _local_party(root, name, configuration.parties[name], terms, on_failure)
+            for name in roster.names
+        ]
+        transcript = Transcript(opening, path=_new_file(root / configuration.transcripts))
+        on_failure.pop_all()
+    return Federation(Server(transcript, InProcess(parties), record_view=record_view))
+
+
+def _local_party(
+    root: Path, name: str, entry: LocalParty, terms: Terms, on_failure: ExitStack
+) -> Party:
+    ledger = open_ledger(root / entry.ledger, name, terms.budget)
+    on_failure.callback(ledger.close)
+    identity = load_identity(root / entry.identity)
+    if identity.public != bytes.fromhex(entry.key):
+        raise FormatError(f"{root / entry.identity} is not the key of {name}. Restore that one.")
+    frame = data.read(root / entry.data, terms.schema, encoding=entry.encoding)
+    return Party(identity, terms, load(frame, terms.schema, name), ledger)
+
+
+def open_ledger(path: Path, party: str, budget: Budget) -> SqliteLedger:
+    """A party's ledger. Until its first charge, it follows the budget in the configuration."""
+    ledger = SqliteLedger.open(path)
+    if (ledger.party, ledger.budget) == (party, budget):
+        return ledger
+    unused = ledger.length == 0
+    ledger.close()
+    if ledger.party != party:
+        raise LedgerError(
+            f"{path} is the ledger of {ledger.party}, not of {party}. Check the path."
+        )
+    if not unused:
+        raise LedgerError(
+            f"{path} has charges under {ledger.budget}, and a budget is fixed from the first "
+            "charge. Put that budget back in the configuration."
+        )
+    path.unlink()
+    return SqliteLedger.create(path, party, budget)
+
+
+def _new_file(folder: Path) -> Path:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise FormatError(f"Cannot make {folder}: {error.strerror}. Check the path.") from None
+    return folder / f"{datetime.now(UTC):%Y%m%dT%H%M%S%fZ}-{os.urandom(4).hex()}.jsonl"

@@ -1,0 +1,40 @@
+"""A party's identity key on disk: PKCS #8 in PEM, readable by its owner alone."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from fedsec.errors import FormatError
+from fedsec.secagg import Identity
+
+
+def create_identity(path: Path) -> Identity:
+    """Make a key and write it to a file that must not exist yet."""
+    identity = Identity.generate()
+    text = Ed25519PrivateKey.from_private_bytes(identity.secret).private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+    try:
+        with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(text)
+    except OSError as error:
+        raise FormatError(f"Cannot write {path}: {error.strerror}. Check the path.") from None
+    return identity
+
+
+def load_identity(path: Path) -> Identity:
+    """Read what `create_identity` wrote."""
+    try:
+        key = serialization.load_pem_private_key(path.read_bytes(), password=None)
+    except OSError as error:
+        raise FormatError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except (ValueError, TypeError, UnsupportedAlgorithm):
+        key = None
+    if not isinstance(key, Ed25519PrivateKey):
+        raise FormatError(f"{path} holds no Ed25519 key in PEM. Restore it from a copy.")
+    return Identity(key.private_bytes_raw())

@@ -1,0 +1,119 @@
+"""A whole federation on one machine, with the same parties, messages and masks as a real one."""
+
+from __future__ import annotations
+
+import numbers
+import os
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from fedsec import data
+from fedsec.accounting import Budget, MemoryLedger
+from fedsec.codec import PathLike
+from fedsec.data import Schema, Table
+from fedsec.errors import InvalidArgument
+from fedsec.federation import Federation, Transcript
+from fedsec.federation.party import Party
+from fedsec.federation.server import Server
+from fedsec.federation.transcript import Opening
+from fedsec.limits import MAX_PARTIES, check_limit
+from fedsec.runtime import weakened
+from fedsec.runtime.in_process import InProcess
+from fedsec.secagg import Identity, SumServer, Threat
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    Source: TypeAlias = pd.DataFrame | PathLike | Table
+
+_DEFAULT_THREAT = Threat()
+
+
+def simulate(
+    tables: Iterable[Source] | Mapping[str, Source],
+    schema: Schema,
+    *,
+    budget: Budget,
+    threat: Threat = _DEFAULT_THREAT,
+    seed: int | None = None,
+    masking: bool = True,
+    record_view: bool = False,
+) -> Federation:
+    """A federation of one party for each table, each with a fresh ledger in memory.
+
+    Args:
+        tables: DataFrames or paths, as a list or as a dictionary by the parties' names.
+        schema: the public description of every table.
+        budget: what each party may ever spend.
+        threat: whom the masks and the noise must withstand.
+        seed: makes keys and noise repeatable, and so protects nothing from whoever knows it.
+        masking: False skips the masks, for sweeps and audits. Under one seed the sums are the same.
+        record_view: keeps every raw message in `fed.transcript.view`.
+    """
+    for name, value, kind in (
+        ("schema", schema, Schema),
+        ("budget", budget, Budget),
+        ("threat", threat, Threat),
+    ):
+        if not isinstance(value, kind):
+            raise InvalidArgument(f"{name} must be a fedsec.{kind.__name__}, not {value!r:.80}.")
+    if not isinstance(seed, numbers.Integral | None):
+        raise InvalidArgument(f"seed must be a whole number or None, not {seed!r}.")
+    sources = _by_name(tables)
+    threat.check_cohort(len(sources), len(sources))
+
+    secret = weakened.entropy(seed, "identities")
+    identities = [Identity(secret(32)) for _ in sources]
+    opening = Opening(
+        names=tuple(sources),
+        keys=tuple(identity.public for identity in identities),
+        schema=schema,
+        threat=threat,
+        budget=budget,
+        modes=weakened.modes(seed, masking),
+        seed=weakened.entropy(seed, "server's public seed")(32),
+    )
+    terms = opening.terms()
+    parties = [
+        Party(
+            identity,
+            terms,
+            load(source, schema, name),
+            MemoryLedger(name, budget),
+            protection=weakened.Weakened(index, seed, masking) if opening.modes else None,
+        )
+        for index, (identity, (name, source)) in enumerate(
+            zip(identities, sources.items(), strict=True)
+        )
+    ]
+    server = Server(
+        Transcript(opening),
+        InProcess(parties),
+        record_view=record_view,
+        entropy=weakened.entropy(seed, "sessions"),
+        adder=SumServer if masking else weakened.PlainAdder,
+    )
+    return Federation(server)
+
+
+def load(source: Source, schema: Schema, name: str) -> Table:
+    """The table of the party `name`, checked against the schema."""
+    if isinstance(source, Table):
+        return source
+    frame = data.read(source, schema) if isinstance(source, str | os.PathLike) else source
+    return Table.from_frame(frame, schema, source=f"the table of {name}")
+
+
+def _by_name(tables: Iterable[Any] | Mapping[str, Any]) -> dict[str, Any]:
+    single = isinstance(tables, str | os.PathLike) or hasattr(tables, "columns")
+    if single or not isinstance(tables, Iterable):
+        raise InvalidArgument(
+            "simulate needs one table for each party, in a list or a dictionary. To deal out one "
+            "table, use fedsec.data.partition(frame, parties)."
+        )
+    if not isinstance(tables, Mapping):
+        tables = {f"party-{number}": table for number, table in enumerate(tables, start=1)}
+    check_limit(len(tables), MAX_PARTIES, "parties", "Merge some of them.")
+    if not tables:
+        raise InvalidArgument("simulate needs at least one table.")
+    return dict(tables)

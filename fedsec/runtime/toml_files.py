@@ -1,0 +1,42 @@
+"""Versioned TOML files that people edit."""
+
+from __future__ import annotations
+
+import tomllib
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import tomli_w
+
+from fedsec import codec
+from fedsec.data.destination import replacing
+from fedsec.errors import FormatError
+
+T = TypeVar("T")
+
+
+def load_toml(path: Path, kind: type[T], *, format: str, version: int) -> T:
+    """Read a `kind`, or raise a `FormatError` that names the file and the key at fault."""
+    try:
+        content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        msgspec.convert(content, codec.Stamp).require(format, version, path)
+        del content["format"], content["version"]
+        return msgspec.convert(content, kind)
+    except OSError as error:
+        raise FormatError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except (UnicodeError, tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
+        raise FormatError(f"{path} is not a valid {format} file: {error}. Correct it.") from None
+
+
+def save_toml(path: Path, value: msgspec.Struct, *, format: str, version: int) -> None:
+    """The inverse of `load_toml`. A failure leaves any earlier file whole."""
+    content = {"format": format, "version": version, **_without_none(msgspec.to_builtins(value))}
+    with replacing(path) as scratch:
+        scratch.write_text(tomli_w.dumps(content), encoding="utf-8")
+
+
+def _without_none(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_none(item) for key, item in value.items() if item is not None}
+    return value

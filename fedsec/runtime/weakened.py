@@ -1,0 +1,117 @@
+"""What `simulate` injects for `seed=` and `masking=False`. No networked party can load these."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedsec import codec
+from fedsec.errors import ProtocolError
+from fedsec.federation.header import Terms
+from fedsec.federation.party import Masker, Protection
+from fedsec.federation.transport import MASK_STEP
+from fedsec.noise import RandomStream
+from fedsec.secagg import Identity, Roster, Round, SumParty, Threat, unpack_cohort
+
+SEEDED = "seeded"
+UNMASKED = "no masks"
+
+
+class SeededEntropy:
+    """Repeatable bytes, of its own for each `purpose`, so that one use cannot shift another."""
+
+    def __init__(self, seed: int, purpose: str) -> None:
+        self._key = codec.digest("simulation seed", str(seed).encode(), purpose.encode())
+        self._draws = 0
+
+    def __call__(self, size: int) -> bytes:
+        self._draws += 1
+        key = codec.digest("simulation draw", self._key, self._draws.to_bytes(8))
+        return key[:size] if size <= len(key) else RandomStream(key).bytes(size)
+
+
+def entropy(seed: int | None, purpose: str) -> Callable[[int], bytes]:
+    """The system's entropy, or with a seed a repeatable stand-in."""
+    return os.urandom if seed is None else SeededEntropy(seed, purpose)
+
+
+def modes(seed: int | None, masking: bool) -> tuple[str, ...]:
+    """How results and ledgers are marked."""
+    return (*(() if seed is None else (SEEDED,)), *(() if masking else (UNMASKED,)))
+
+
+class Weakened(Protection):
+    """One party's protection under a seed, without masks, or both."""
+
+    def __init__(self, party: int, seed: int | None, masking: bool) -> None:
+        self.modes = modes(seed, masking)
+        self._masking = masking
+        self._noise = entropy(seed, f"noise of party {party}")
+        self._keys = entropy(seed, f"keys of party {party}")
+
+    def stream(self) -> RandomStream:
+        return RandomStream(self._noise(32))
+
+    def masker(self, identity: Identity, terms: Terms) -> Masker:
+        if not self._masking:
+            return _NoMasks()
+        return SumParty(identity, terms.roster, terms.threat, self._keys)
+
+
+class _NoMasks:
+    def join(self, session: bytes) -> bytes:
+        return b""
+
+    def begin(
+        self, round: Round, opening: bytes, contribute: Callable[[], NDArray[np.int64]]
+    ) -> bytes:
+        return contribute().astype(f"<i{round.bits // 8}", copy=False).tobytes()
+
+    def advance(self, message: bytes) -> bytes:
+        raise ProtocolError("a round without masks has one step")
+
+
+class PlainAdder:
+    """The server's side of a sum without masks."""
+
+    def __init__(self, roster: Roster, threat: Threat, session: bytes) -> None:
+        self._parties = len(roster)
+
+    def strangers(self, members: Sequence[int]) -> list[int]:
+        return []
+
+    def admit(self, party: int, announcement: bytes) -> None:
+        raise ProtocolError("a sum without masks takes no keys")
+
+    def begin(self, round: Round) -> _PlainAddition:
+        return _PlainAddition(round, unpack_cohort(round.cohort, self._parties))
+
+
+class _PlainAddition:
+    def __init__(self, round: Round, members: Sequence[int]) -> None:
+        self.step = MASK_STEP
+        self.done = False
+        self.survivors: tuple[int, ...] = ()
+        self._members = members
+        self._answered: list[int] = []
+        self._sum = np.zeros(round.length, f"<i{round.bits // 8}")
+
+    @property
+    def total(self) -> NDArray[np.int64]:
+        return self._sum.astype(np.int64)
+
+    def requests(self) -> Iterator[tuple[int, bytes]]:
+        return ((party, b"") for party in self._members)
+
+    def absorb(self, party: int, reply: bytes) -> None:
+        self.absorb_combined([party], reply)
+
+    def absorb_combined(self, parties: Sequence[int], reply: bytes) -> None:
+        self._sum += np.frombuffer(reply, self._sum.dtype)
+        self._answered += parties
+
+    def close_step(self) -> None:
+        self.done, self.survivors = True, tuple(sorted(self._answered))
