@@ -234,12 +234,11 @@ def _spell_identifiers(cells: pd.Series) -> NDArray[Any]:
 
 def _map_distinct(cells: pd.Series, convert: Callable[[object], Any], dtype: type) -> NDArray[Any]:
     """Apply `convert` once to each distinct cell, and to None for missing ones."""
-    import pandas as pd
 
     try:
-        positions, distinct = pd.factorize(cells.array)
+        positions, distinct = cells.array.factorize()
     except (TypeError, NotImplementedError):  # lists and the like, which fail by name below
-        positions, distinct = pd.factorize(cells.map(str).array)
+        positions, distinct = cells.map(str).array.factorize()
     values = distinct.tolist()
     if (positions < 0).any():
         positions = np.where(positions < 0, len(values), positions)

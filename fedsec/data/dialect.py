@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 HEAD_LINES = 200  # how far down a header is looked for
 
-_EITHER_MARK = r"^\s*[+\-−]?[1-9]\d{0,2}[.,]\d{3}\s*$"
+_EITHER_MARK = r"^[\s\pZ]*[+\-−–(]?[1-9]\d{0,2}[.,]\d{3}\)?[\s\pZ]*$"
 _VOTERS = 200
 
 

@@ -177,10 +177,10 @@ def _draft_text(parts: list[pd.Series]) -> Categorical:
     counts: Counter[str] = Counter()
     for cells in parts:
         try:
-            found = cells.value_counts()
+            codes, distinct = cells.dropna().array.factorize()
         except (TypeError, NotImplementedError):
             raise _LeftOut("neither numbers nor text") from None
-        for cell, count in found[found > 0].items():
+        for cell, count in zip(distinct, np.bincount(codes).tolist(), strict=True):
             counts[unescape(spell(cell).strip())] += count
     spellings: dict[str, str] = {}  # the commonest spelling of each value
     for text, _ in counts.most_common():

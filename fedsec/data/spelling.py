@@ -17,13 +17,14 @@ FORMULA_START = r"[=+\-@\t\r]"
 
 _ESCAPE = re.compile(f"^'(?={FORMULA_START})")
 _LOOKALIKES = str.maketrans("−–‐‑‘’“”", "----''\"\"", "\ufeff\u200b\u200e\u200f")
+_LOOKALIKES.update({code + 0xFEE0: code for code in range(0x21, 0x7F)})  # full-width ASCII
 
 
 def _number_pattern(decimal: str, group: str) -> re.Pattern[str]:
     # Groups of three, or the Indian 12,34,567.
     grouped = rf"[1-9]\d{{0,2}}(?:[{group} '_]\d{{3}})+|[1-9]\d?(?:{group}\d\d)+{group}\d{{3}}"
-    digits = rf"(?:{grouped}|\d+)(?:{decimal}\d*)?|{decimal}\d+"
-    return re.compile(rf"[+-]?(?:(?:{digits})(?:e[+-]?\d+)?|inf|infinity)")
+    plain = rf"(?:\d+(?:{decimal}\d*)?|{decimal}\d+)(?:e[+-]?\d+)?"
+    return re.compile(rf"[+-]?(?:{plain}|(?:{grouped})(?:{decimal}\d*)?|inf|infinity)")
 
 
 _NUMBERS = {".": _number_pattern(r"\.", ","), ",": _number_pattern(",", r"\.")}
@@ -59,6 +60,8 @@ def parse_number(folded: str, decimal: str) -> int | float | None:
     >>> parse_number("1.234,5", ","), parse_number("1,234", "."), parse_number("1,5", ".")
     (1234.5, 1234, None)
     """
+    if folded.startswith("(") and folded.endswith(")"):  # an accountant's negative
+        folded = "-" + folded[1:-1]
     if not _NUMBERS[decimal].fullmatch(folded):
         return None
     plain = folded.translate(_TO_PYTHON[decimal])
