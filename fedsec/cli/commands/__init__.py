@@ -1,0 +1,1 @@
+"""One module for each command. `fedsec.cli` says how to add one."""

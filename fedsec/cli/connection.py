@@ -1,0 +1,67 @@
+"""Opening the federation for a command, and showing its progress."""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from fedsec.cli.names import narrowed
+from fedsec.cli.terminal import status
+from fedsec.errors import FormatError, InvalidArgument
+from fedsec.federation import Federation
+from fedsec.federation.header import Header
+from fedsec.runtime import Configuration, connect
+from fedsec.runtime.configuration import locate
+
+
+@contextmanager
+def connected(
+    config: Path, *, where: Iterable[str] | None = None, outputs: Iterable[Path | None] = ()
+) -> Iterator[Federation]:
+    """The rows of a stored federation that meet `where`, once `outputs` prove writable."""
+    check_outputs(outputs, config)
+    with status("Opening the federation"):
+        federation = connect(config)
+    with federation, progress(federation):
+        yield narrowed(federation, where)
+
+
+@contextmanager
+def progress(federation: Federation) -> Iterator[None]:
+    """Show each round as it starts, if standard error is a terminal."""
+    with status("Working") as update:
+
+        def watch(header: Header) -> None:
+            update(f"Round {header.round:,}: {header.parts[0].description}")
+
+        federation.server.watchers.append(watch)
+        try:
+            yield
+        finally:
+            federation.server.watchers.remove(watch)
+
+
+def check_outputs(outputs: Iterable[Path | None], config: Path | None = None) -> None:
+    """Refuse a path that cannot be written, or that is a file of the federation at `config`."""
+    taken = {} if config is None else dict.fromkeys(_own_files(config), "the federation")
+    for path in filter(None, outputs):
+        if owner := taken.get(path.resolve()):
+            raise InvalidArgument(f"{path} is a file of {owner}. Choose another name.")
+        taken[path.resolve()] = "another output"
+        try:
+            if path.is_dir():
+                raise InvalidArgument(f"{path} is a folder. Name a file in it.")
+            tempfile.TemporaryFile(dir=path.parent).close()
+        except OSError as error:
+            raise FormatError(f"Cannot write {path}: {error.strerror}. Check the path.") from None
+
+
+def _own_files(config: Path) -> Iterator[Path]:
+    location = locate(config).resolve()
+    configuration = Configuration.load(location)
+    yield location
+    yield (location.parent / configuration.schema).resolve()
+    for party in configuration.parties.values():
+        for field in ("data", "ledger", "identity"):
+            if place := getattr(party, field, None):  # a remote party keeps its own files
+                yield (location.parent / place).resolve()

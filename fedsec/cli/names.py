@@ -1,0 +1,140 @@
+"""From what people type to the schema's own columns, categories and conditions."""
+
+import math
+import re
+from collections.abc import Iterable
+
+from fedsec.data import Categorical, Category, Numeric, Schema
+from fedsec.data.columns import list_choices
+from fedsec.data.spelling import MISSING_MARKERS, TRUTHS, fold, fold_name, parse_number
+from fedsec.errors import InvalidArgument, SchemaError
+from fedsec.federation import Federation
+
+_OPERATOR = re.compile(r"<=|>=|!=|==|=|<|>")
+
+
+def column(schema: Schema, typed: str) -> str:
+    """The column that `typed` names, in any letter case."""
+    matches = _alike(schema, typed)
+    if len(matches) > 1:
+        raise SchemaError(f"{typed!r} could be {list_choices(typed, matches)}. Type it exactly.")
+    name = matches[0] if matches else typed
+    schema[name]  # raises, with the choices
+    return name
+
+
+def columns(schema: Schema, typed: Iterable[str] | None) -> list[str]:
+    """The columns that a repeated option names, each time one or several with commas between."""
+    pieces = (
+        piece
+        for text in typed or ()
+        for piece in ([text] if _alike(schema, text) else text.split(","))
+    )
+    return [column(schema, piece) for piece in pieces]
+
+
+def category(schema: Schema, name: str, typed: str) -> Category | None:
+    """The category of column `name` that `typed` spells in any letter case; None is missing."""
+    declared = schema.categorical(name)
+    matches = _spelt(declared, typed)
+    if len(matches) != 1:
+        choices = list_choices(typed, matches or declared.categories)
+        raise SchemaError(
+            f"{typed!r} does not name one category of {name!r}. Choose from {choices}."
+        )
+    return matches[0]
+
+
+def narrowed(federation: Federation, conditions: Iterable[str] | None) -> Federation:
+    """The rows that meet every condition, each written as `--where` takes it."""
+    schema = federation.schema
+    for text in conditions or ():
+        name, operator, operand = _split(schema, text)
+        read = _numbers if isinstance(schema[name], Numeric) else _categories
+        federation = federation.where({name: read(schema, name, operator, operand)})
+    return federation
+
+
+def _alike(schema: Schema, typed: str) -> list[str]:
+    if typed in schema:
+        return [typed]
+    return [name for name in schema if fold_name(name) == fold_name(typed)]
+
+
+def _spelt(declared: Categorical, typed: str) -> list[Category | None]:
+    folded, known = fold(typed), declared.categories
+    number, truth = parse_number(folded, "."), TRUTHS.get(folded)
+    readings: list[list[Category | None]] = [
+        [value for value in known if str(value) == typed.strip()],
+        [value for value in known if fold(str(value)) == folded],
+        [value for value in known if value in (number, truth)],
+        [None] if declared.nullable and _is_missing(typed) else [],
+    ]
+    return next(filter(None, readings), [])
+
+
+def _is_missing(typed: str) -> bool:
+    return fold(typed) in MISSING_MARKERS | {"missing"}
+
+
+def _split(schema: Schema, text: str) -> tuple[str, str, str]:
+    """Split at the first operator that follows a column's name, since a name may hold one too."""
+    operators = list(_OPERATOR.finditer(text))
+    if not operators:
+        raise InvalidArgument(
+            f"{text!r} is not a condition. Write it like 'age=18..65', 'age>=18' or 'grade=a,b', "
+            "in quotes."
+        )
+    found = next((at for at in operators if _alike(schema, text[: at.start()])), operators[0])
+    name = column(schema, text[: found.start()].strip())
+    return name, found.group().replace("==", "="), text[found.end() :].strip()
+
+
+def _categories(schema: Schema, name: str, operator: str, operand: str) -> list[Category | None]:
+    declared = schema.categorical(name)
+    known: list[Category | None] = list(declared.categories)
+    whole = bool(_spelt(declared, operand))  # a category may hold a comma or two dots
+    if operator in ("=", "!=") and (whole or ".." not in operand):
+        pieces = [operand] if whole else operand.split(",")
+        chosen = [category(schema, name, piece) for piece in pieces]
+    elif not declared.ordered:
+        raise InvalidArgument(f"The categories of {name!r} have no order. List them: {name}=a,b.")
+    elif operator in ("=", "!="):
+        first, last = (declared.code(category(schema, name, end)) for end in operand.split("..", 1))
+        chosen = known[first : last + 1]
+    else:
+        at = declared.code(category(schema, name, operand))
+        sides = {"<": known[:at], "<=": known[: at + 1], ">": known[at + 1 :], ">=": known[at:]}
+        chosen = sides[operator]
+    if operator == "!=":
+        chosen = [value for value in [*known, None][: declared.size] if value not in chosen]
+    if not chosen:
+        raise InvalidArgument(f"No category of {name!r} is {operator} {operand}. Check the order.")
+    return chosen
+
+
+def _numbers(schema: Schema, name: str, operator: str, operand: str) -> object:
+    def number(typed: str) -> float:
+        value = parse_number(fold(typed), ".")
+        if value is None:
+            raise InvalidArgument(f"{name!r} is numeric, and {typed!r} is not a number like 2.5.")
+        return float(value)
+
+    if operator == "!=":
+        if _is_missing(operand):
+            return None, None
+        raise InvalidArgument(f"{name!r} is numeric, so != takes only 'missing'. Use < or >.")
+    if operator == "=" and ".." in operand:
+        return tuple(number(end) if end.strip() else None for end in operand.split("..", 1))
+    if operator == "=":
+        if re.fullmatch(r"-?\d{1,3}(,\d{3})+", operand):
+            raise InvalidArgument(
+                f"{operand!r} could be one number or several. Leave out the commas of one number, "
+                "or put a space after each comma of a list."
+            )
+        nullable = schema[name].nullable
+        return [None if nullable and _is_missing(x) else number(x) for x in operand.split(",")]
+    edge, below = number(operand), operator.startswith("<")
+    if not operator.endswith("="):
+        edge = math.nextafter(edge, -math.inf if below else math.inf)
+    return (None, edge) if below else (edge, None)

@@ -1,0 +1,55 @@
+"""The options that commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fedsec.errors import InvalidArgument
+from fedsec.runtime.configuration import FILE_NAME
+
+DEFAULT_CONFIG = Path(FILE_NAME)
+
+_PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
+
+
+def _picture(path: Path | None) -> Path | None:
+    if path is not None and path.suffix.lower() not in _PICTURES:
+        raise InvalidArgument(f"Cannot tell the format of {path}. End it in .png, .svg or .pdf.")
+    return path
+
+
+Config = Annotated[
+    Path,
+    typer.Option("--config", "-c", metavar="PATH", help="The federation's file, or its folder."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
+Epsilon = Annotated[
+    float | None,
+    typer.Option("--epsilon", "-e", help="What to spend, at the budget's delta."),
+]
+Rho = Annotated[
+    float | None, typer.Option("--rho", help="What to spend, in zero-concentrated DP instead.")
+]
+Where = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--where",
+        "-w",
+        metavar="CONDITION",
+        help="Use only some rows: 'age=18..65', 'age>=18', 'grade=a,b' or 'grade!=c'. Repeatable.",
+    ),
+]
+Plot = Annotated[
+    Path | None,
+    typer.Option("--plot", metavar="FILE", callback=_picture, help="Draw to a PNG, SVG or PDF."),
+]
+Out = Annotated[
+    Path | None, typer.Option("--out", "-o", metavar="FILE", help="Save the result to this file.")
+]
+
+
+def require_price(epsilon: float | None, rho: float | None) -> None:
+    """Refuse a command that does not say what to spend: a charge cannot be taken back."""
+    if (epsilon is None) == (rho is None):
+        raise InvalidArgument("Say what to spend with either --epsilon or --rho: --epsilon 0.5.")
