@@ -1,0 +1,74 @@
+"""A noisy number, or several, with an interval for the noise."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from statistics import NormalDist
+from typing import TYPE_CHECKING, Any
+
+from fedsec.display import Displayed, Summary, format_number
+from fedsec.errors import InvalidArgument
+from fedsec.federation import Cost
+from fedsec.protocols.analytics import plots
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+INTERVAL_NOTE = "Intervals cover the noise added for privacy, and not sampling error."
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Estimate(Displayed):
+    """What the pooled rows would give, as well as noisy sums can tell.
+
+    Attributes:
+        value: a float or, for several groups, a Series.
+        stderr: the standard deviation of the noise in `value`, in the same form.
+        cost: that of the whole call.
+        name: what is estimated, such as "mean of age".
+        limits: gives (low, high) for a level. Without it, the noise is taken to be normal.
+    """
+
+    value: Any
+    stderr: Any
+    cost: Cost
+    _: KW_ONLY
+    name: str = "estimate"
+    limits: Callable[[float], tuple[Any, Any]] | None = None
+
+    def interval(self, level: float = 0.95) -> tuple[Any, Any]:
+        """(low, high), which holds the noiseless answer with probability `level`."""
+        if not (isinstance(level, numbers.Real) and 0 < level < 1):
+            raise InvalidArgument(f"A level lies between 0 and 1, such as 0.95, not at {level!r}.")
+        if self.limits is not None:
+            return self.limits(float(level))
+        radius = -NormalDist().inv_cdf((1 - float(level)) / 2) * self.stderr
+        return self.value - radius, self.value + radius
+
+    def to_frame(self, level: float = 0.95) -> pd.DataFrame:
+        """The columns estimate, stderr, low and high, with a row for each number."""
+        import pandas as pd
+
+        low, high = self.interval(level)
+        columns = {"estimate": self.value, "stderr": self.stderr, "low": low, "high": high}
+        if isinstance(self.value, pd.DataFrame):
+            columns = {name: matrix.stack() for name, matrix in columns.items()}
+        return pd.DataFrame(columns, index=[self.name] if self._single else None)
+
+    def plot(self, *, ax: Axes | None = None) -> Axes:
+        """Each value as a point, on a line that is its 95% interval."""
+        return plots.points(self.to_frame(), self.name, ax)
+
+    def summary(self) -> Summary:
+        notes = (INTERVAL_NOTE, repr(self.cost))
+        if not self._single:
+            return Summary(f"{self.name}, with 95% intervals", self.to_frame(), notes)
+        value, low, high = map(format_number, (self.value, *self.interval()))
+        return Summary(f"{self.name}: {value} (95% interval {low} to {high})", notes=notes)
+
+    @property
+    def _single(self) -> bool:
+        return isinstance(self.value, numbers.Real)

@@ -1,0 +1,117 @@
+"""Pictures of statistics. Each takes a table with the columns estimate, low and high."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fedsec.plotting import axes_or_new, literal
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+_MAX_TICKS = 30
+_MAX_SERIES = 10
+
+
+def points(table: pd.DataFrame, name: str, ax: Axes | None) -> Axes:
+    """One line for each row."""
+    ax = axes_or_new(ax, size=(6.0, 1.2 + 0.3 * min(len(table), _MAX_TICKS)))
+    rows = np.arange(len(table))
+    ax.hlines(rows, table["low"], table["high"])
+    ax.plot(table["estimate"], rows, "o")
+    ax.set_yticks(*_ticks(table.index))
+    ax.set(ylim=(len(table) - 0.5, -0.5), xlabel=literal(name), ylabel=_title(table.index))
+    return ax
+
+
+def bars(table: pd.DataFrame, ax: Axes | None) -> Axes:
+    """Bars along the index's last level, in one colour for each value of the levels before it."""
+    series = _series(table)
+    if len(series) > _MAX_SERIES:
+        cells = series[0][1].index
+        counts = table["estimate"].to_numpy().reshape(-1, len(cells))
+        return heatmap(counts, table.index.droplevel(-1)[:: len(cells)], cells, "rows", ax)
+    ax = axes_or_new(ax)
+    width = 0.85 / len(series)
+    for number, (_, part) in enumerate(series):
+        places = np.arange(len(part)) + (number - (len(series) - 1) / 2) * width
+        ax.bar(places, part["estimate"], width, color=f"C{number}")
+        ax.vlines(places, part["low"], part["high"], color="black", linewidth=0.8)
+    _label_cells(ax, series[0][1].index)
+    ax.set_ylabel("rows")
+    if len(series) > 1:
+        ax.legend(ax.containers[-len(series) :], [label for label, _ in series], frameon=False)
+    return ax
+
+
+def curves(table: pd.DataFrame, name: str, ax: Axes | None) -> Axes:
+    """Values against the index's last level, with a curve for each value of the others."""
+    ax = axes_or_new(ax)
+    series, lines = _series(table), []
+    for _, part in series:
+        part = part.sort_index()
+        lines += ax.plot(part.index, part["estimate"], "o-")
+        ax.vlines(part.index, part["low"], part["high"], color=lines[-1].get_color())
+    ax.set(xlabel=literal(table.index.names[-1]), ylabel=literal(name))
+    if 1 < len(series) <= _MAX_SERIES:
+        ax.legend(lines, [label for label, _ in series], frameon=False)
+    return ax
+
+
+def heatmap(
+    values: np.ndarray,
+    rows: pd.Index,
+    columns: pd.Index,
+    name: str,
+    ax: Axes | None,
+    *,
+    signed: bool = False,
+) -> Axes:
+    """A matrix in colour. If it is `signed`, the scale runs from −1 to 1."""
+    ax = axes_or_new(ax, size=(6.0, 4.8))
+    colours, least, most = ("RdBu_r", -1, 1) if signed else ("Blues", 0, max(values.max(), 1))
+    image = ax.imshow(values, cmap=colours, vmin=least, vmax=most, aspect="auto")
+    ax.figure.colorbar(image, ax=ax, label=name)
+    _label_cells(ax, columns)
+    ax.set_yticks(*_ticks(rows))
+    ax.set_ylabel(_title(rows))
+    return ax
+
+
+def _series(table: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
+    """The table, whose index is a full product, in one piece for each run of its last level."""
+    if table.index.nlevels == 1:
+        return [("", table)]
+    labels = table.index.droplevel(-1)
+    flat = table.set_axis(table.index.get_level_values(-1))
+    size = len(table) // len(labels.unique())
+    return [(_text(labels[at]), flat.iloc[at : at + size]) for at in range(0, len(table), size)]
+
+
+def _label_cells(ax: Axes, index: pd.Index) -> None:
+    places, labels = _ticks(index)
+    crowded = sum(map(len, labels)) > 45
+    ax.set_xticks(places, labels, rotation=45 * crowded, ha="right" if crowded else "center")
+    ax.set_xlabel(_title(index))
+
+
+def _ticks(index: pd.Index) -> tuple[range, list[str]]:
+    places = range(0, len(index), -(-len(index) // _MAX_TICKS))
+    return places, [_text(index[place]) for place in places]
+
+
+def _title(index: pd.Index) -> str:
+    return literal(", ".join(name for name in index.names if name))
+
+
+def _text(label: object) -> str:
+    import pandas as pd
+
+    if isinstance(label, tuple):
+        return ", ".join(map(_text, label))
+    if isinstance(label, pd.Interval):
+        return f"[{label.left:g}, {label.right:g})"
+    return "missing" if pd.isna(label) else literal(label)
