@@ -82,6 +82,12 @@ class Ledger(Displayed, abc.ABC):
         """The hash that commits to the party, its budget and every entry."""
         return self._current().head
 
+    def position(self) -> tuple[int, bytes]:
+        """The length and the head at one moment, though another process may be charging."""
+        chain = self._current()
+        last = chain.entries[-1:]
+        return (last[0].index + 1, last[0].hash) if last else (0, chain.genesis)
+
     def check(self, cost: Fraction | None) -> None:
         """Raise `BudgetExceeded` unless `cost` fits now. Nothing is reserved."""
         self._current().total_with(cost)

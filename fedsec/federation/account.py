@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Iterator, Sequence
 from fractions import Fraction
 
@@ -12,6 +13,7 @@ from fedsec.federation.server import Server
 
 # Shares worked out in floating point may add up to a hair over 1. The last is then trimmed.
 _ROUNDING = Fraction(1, 10**9)
+_FINEST = 2**256
 
 
 class Account:
@@ -50,6 +52,8 @@ class Account:
                     f"asks for {asked}. Ask for less, or make a larger plan."
                 )
             cost = min(cost, left)
+        if cost is not None and cost.denominator > _FINEST:  # after shares of shares of shares
+            return Fraction(math.floor(cost * _FINEST), _FINEST)
         return cost
 
     def record(self, cost: Fraction | None, parties: Collection[int]) -> None:

@@ -33,6 +33,8 @@ from fedsec.federation.views import View, check_view
 from fedsec.limits import MAX_REQUEST_BYTES, MAX_VECTOR_LENGTH, check_limit
 from fedsec.secagg import Roster, Round, Threat, ring_bits, unpack_cohort
 
+_MAX_DENOMINATOR = 2**512  # or a server could make a ledger's exact sums crawl
+
 
 @dataclass(frozen=True)
 class Terms:
@@ -214,8 +216,8 @@ def _part(terms: Terms, members: int, item: Item, query: Query, layout: Layout) 
 
 def _check_mode(terms: Terms, item: Item, layout: Layout) -> None:
     """Refuse the combinations that no argument here covers."""
-    if item.cost is not None and item.cost <= 0:
-        raise InvalidArgument("A query's cost must be above 0.")
+    if item.cost is not None and not (item.cost > 0 and item.cost.denominator <= _MAX_DENOMINATOR):
+        raise InvalidArgument("A query's cost must be above 0, with a denominator up to 2**512.")
     if item.rate is not None:
         if not 0 < item.rate <= 1:
             raise InvalidArgument(f"A sampling rate lies in (0, 1], not at {item.rate}.")

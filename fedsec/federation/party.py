@@ -7,7 +7,6 @@ queries, adds its share of the noise and masks the result, in that order.
 from __future__ import annotations
 
 import logging
-import os
 from collections.abc import Callable, Collection
 from typing import Protocol
 
@@ -36,6 +35,9 @@ _log = logging.getLogger("fedsec.party")
 
 class Masker(Protocol):
     """A party's side of the secure sum; see `fedsec.secagg.SumParty`."""
+
+    @property
+    def session(self) -> bytes | None: ...
 
     def join(self, session: bytes) -> bytes: ...
 
@@ -86,7 +88,6 @@ class Party:
         self._allowed_kinds = allowed_kinds
         self._protection = protection or Protection()
         self._masker = self._protection.masker(identity, terms)
-        self._sessions: dict[int, bytes] = {}  # by process, as keys do not survive a fork
 
     def handle(self, message: bytes) -> bytes:
         """Answer one message. Whatever goes wrong becomes a refusal that tells nothing of rows."""
@@ -111,7 +112,6 @@ class Party:
             case messages.Confirm():
                 return self._confirm(message)
             case messages.Join():
-                self._sessions = {os.getpid(): message.session}
                 return messages.Payload(self._masker.join(message.session))
             case messages.Ask():
                 return messages.Payload(self._begin(message))
@@ -129,7 +129,7 @@ class Party:
         for kind in message.kinds:
             self._allow(Kind(*kind))
         self.ledger.check(message.cost)
-        return messages.Standing(self._sessions.get(os.getpid()))
+        return messages.Standing(self._masker.session)
 
     def _allow(self, kind: Kind) -> None:
         if self._allowed_kinds is not None and kind.name not in self._allowed_kinds:
@@ -205,7 +205,7 @@ class Party:
         return exact * part.scale + noise_share(part.noise, stream, part.length)
 
     def _seal(self, transcript: bytes) -> messages.SignedHead:
-        head = messages.SignedHead(self.index, transcript, self.ledger.length, self.ledger.head)
+        head = messages.SignedHead(self.index, transcript, *self.ledger.position())
         signature = self._identity.sign(messages.LEDGER_HEAD, head.statement())
         return msgspec.structs.replace(head, signature=signature)
 

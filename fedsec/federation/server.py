@@ -73,7 +73,7 @@ class Server:
                 joined.clear()
 
         requests = ((party, message) for party in members)
-        lost = self._exchange("confirm", requests, messages.Standing, accept)
+        lost = self._exchange("plan", requests, messages.Standing, accept)
         self._tolerate(lost, self.terms.threat.dropouts)
         for kind in kinds:
             self._known_kinds.setdefault(kind, set()).update(set(members) - lost.keys())
@@ -87,13 +87,14 @@ class Server:
         on_charge: Callable[[Collection[int]], None],
     ) -> Released:
         """Run one round. `on_charge` is told, even on an abort, who may have been charged."""
-        derived = derive(self.terms, self._request(members, view, label, items))
+        request = self._request(members, view, label, items)
+        derived = derive(self.terms, request)
         kinds = {item.query.kind for item in items}
         if not all(self._known_kinds.get(kind, set()).issuperset(members) for kind in kinds):
             # Otherwise a party that lacks a kind would refuse only after others had paid.
             self.confirm(members, derived.header.cost, kinds)
-        request = self._request(members, view, label, items)  # the session may be a new one
-        derived = derive(self.terms, request)
+            request = self._request(members, view, label, items)  # the session may be a new one
+            derived = derive(self.terms, request)
         self._join(members)
         for watcher in self.watchers:
             watcher(derived.header)

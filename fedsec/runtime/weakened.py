@@ -62,6 +62,8 @@ class Weakened(Protection):
 
 
 class _NoMasks:
+    session = None
+
     def join(self, session: bytes) -> bytes:
         return b""
 

@@ -72,6 +72,11 @@ class SumParty:
     def __reduce__(self) -> tuple[type[SumParty], tuple[Identity, Roster, Threat, Entropy]]:
         return type(self), (self._identity, self._roster, self._threat, self._entropy)
 
+    @property
+    def session(self) -> bytes | None:
+        """The session that this party has joined and still holds a key for."""
+        return self._recall().session
+
     def join(self, session: bytes) -> bytes:
         """Forget everything, make a fresh key for `session`, and return its signed announcement."""
         binding = bind_session(session, self._roster, self._threat)

@@ -1,0 +1,78 @@
+import msgspec
+import numpy as np
+import pytest
+
+import fedsec
+from fedsec.accounting import MemoryLedger
+from fedsec.federation import Layout
+from tests.federation.fixtures import COLUMNS, COUNT, GRADES, federation, lengths
+
+
+@fedsec.register("test.faulty", version=1)
+class Faulty(fedsec.Query, frozen=True):
+    def layout(self, schema):
+        return Layout(length=1, l1=1, l2_squared=1, entry=1)
+
+    def evaluate(self, table, context=None):
+        raise fedsec.DataError(f"secret {np.max(table['age'])}")
+
+
+def last_party(fed):
+    return fed.server.transport.parties[-1]
+
+
+@pytest.mark.parametrize(
+    ("change", "name"),
+    [
+        ({"schema": fedsec.Schema(COLUMNS, max_rows=99)}, "schema"),
+        ({"threat": fedsec.Threat(colluders=2)}, "threat model"),
+        ({"budget": fedsec.Budget(1, 1e-6, neighbours="replace")}, "neighbouring relation"),
+        ({"budget": fedsec.Budget(1)}, "kind of budget"),
+        ({"seed": 1}, "roster"),
+    ],
+)
+def test_a_party_on_other_terms_says_which_and_nobody_pays(change, name):
+    fed = federation()
+    fed.server.transport.parties[-1] = last_party(federation(**change))
+    with pytest.raises(fedsec.Refused, match=f"party-4 refused. Its {name} is"):
+        fed.sum(COUNT, epsilon=0.5)
+    assert lengths(fed) == [0] * 4
+
+
+def test_a_kind_that_one_owner_forbids_costs_the_others_nothing():
+    fed = federation()
+    last_party(fed)._allowed_kinds = {"something.else"}
+    with pytest.raises(fedsec.Refused, match="does not allow"), fed.plan(epsilon=1) as plan:
+        plan.sum(GRADES, share=1)
+    assert lengths(fed) == [0] * 4
+
+
+def test_no_vector_leaves_a_party_whose_ledger_cannot_be_written():
+    class Full(MemoryLedger):
+        def charge(self, charge):
+            raise fedsec.LedgerError("/private/path is full")
+
+    fed = federation(record_view=True)
+    last_party(fed).ledger = Full("party-4", fed.budget)
+    with pytest.raises(fedsec.Refused, match="ledger") as refusal:
+        fed.sum(COUNT, epsilon=1)
+    (answer,) = (m for m in fed.transcript.view if (m.step, m.party) == ("mask", "party-4"))
+    assert msgspec.msgpack.decode(answer.received)["type"] == "refusal"
+    assert "/private" not in str(refusal.value)
+
+
+def test_the_text_of_a_fault_stays_with_the_party(caplog):
+    fed = federation(record_view=True)
+    with pytest.raises(fedsec.Refused, match="internal fault"):
+        fed.sum(Faulty(), epsilon=1)
+    assert not any(b"secret" in message.received for message in fed.transcript.view)
+    assert "secret" in caplog.text
+    assert fed.sum(COUNT, epsilon=1).survivors == 4
+
+
+def test_a_repeated_message_gets_the_same_answer_and_one_charge():
+    fed = federation(record_view=True, seed=None)
+    fed.sum(COUNT, epsilon=1)
+    (asked,) = (m for m in fed.transcript.view if (m.step, m.party) == ("mask", "party-4"))
+    assert last_party(fed).handle(asked.sent) == asked.received
+    assert lengths(fed) == [1] * 4
