@@ -41,12 +41,19 @@ def progress(federation: Federation) -> Iterator[None]:
             federation.server.watchers.remove(watch)
 
 
-def check_outputs(outputs: Iterable[Path | None], config: Path | None = None) -> None:
-    """Refuse a path that cannot be written, or that is a file of the federation at `config`."""
-    taken = {} if config is None else dict.fromkeys(_own_files(config), "the federation")
+def check_outputs(
+    outputs: Iterable[Path | None],
+    config: Path | None = None,
+    *,
+    inputs: Iterable[Path | None] = (),
+) -> None:
+    """Refuse a path that cannot be written, is among `inputs`, or is a file of the federation."""
+    taken = {path.resolve(): "an input" for path in filter(None, inputs)}
+    if config is not None:
+        taken |= dict.fromkeys(own_files(config), "a file of the federation")
     for path in filter(None, outputs):
         if owner := taken.get(path.resolve()):
-            raise InvalidArgument(f"{path} is a file of {owner}. Choose another name.")
+            raise InvalidArgument(f"{path} is {owner}. Choose another name.")
         taken[path.resolve()] = "another output"
         try:
             if path.is_dir():
@@ -56,7 +63,8 @@ def check_outputs(outputs: Iterable[Path | None], config: Path | None = None) ->
             raise FormatError(f"Cannot write {path}: {error.strerror}. Check the path.") from None
 
 
-def _own_files(config: Path) -> Iterator[Path]:
+def own_files(config: Path) -> Iterator[Path]:
+    """Every file that the federation at `config` needs, and that no output may replace."""
     location = locate(config).resolve()
     configuration = Configuration.load(location)
     yield location

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from fedsec.data import Categorical, Category, Numeric, Schema
 from fedsec.data.columns import list_choices
-from fedsec.data.spelling import MISSING_MARKERS, TRUTHS, fold, fold_name, parse_number
+from fedsec.data.spelling import TRUTHS, fold, fold_name, parse_number
 from fedsec.errors import InvalidArgument, SchemaError
 from fedsec.federation import Federation
 
@@ -74,7 +74,7 @@ def _spelt(declared: Categorical, typed: str) -> list[Category | None]:
 
 
 def _is_missing(typed: str) -> bool:
-    return fold(typed) in MISSING_MARKERS | {"missing"}
+    return fold(typed) in ("missing", "na", "null")
 
 
 def _split(schema: Schema, text: str) -> tuple[str, str, str]:
@@ -100,8 +100,11 @@ def _categories(schema: Schema, name: str, operator: str, operand: str) -> list[
     elif not declared.ordered:
         raise InvalidArgument(f"The categories of {name!r} have no order. List them: {name}=a,b.")
     elif operator in ("=", "!="):
-        first, last = (declared.code(category(schema, name, end)) for end in operand.split("..", 1))
-        chosen = known[first : last + 1]
+        first, last = (
+            declared.code(category(schema, name, end)) if end.strip() else None
+            for end in operand.split("..", 1)
+        )
+        chosen = known[first : None if last is None else last + 1]
     else:
         at = declared.code(category(schema, name, operand))
         sides = {"<": known[:at], "<=": known[: at + 1], ">": known[at + 1 :], ">=": known[at:]}

@@ -13,9 +13,14 @@ DEFAULT_CONFIG = Path(FILE_NAME)
 _PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 
 
+def require_suffix(path: Path | None, suffixes: tuple[str, ...]) -> None:
+    """Refuse a path, if one is given, that ends in none of `suffixes`."""
+    if path is not None and not path.name.lower().endswith(suffixes):
+        raise InvalidArgument(f"Cannot tell the format of {path}. End it in {', '.join(suffixes)}.")
+
+
 def _picture(path: Path | None) -> Path | None:
-    if path is not None and path.suffix.lower() not in _PICTURES:
-        raise InvalidArgument(f"Cannot tell the format of {path}. End it in .png, .svg or .pdf.")
+    require_suffix(path, _PICTURES)
     return path
 
 

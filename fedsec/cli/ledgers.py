@@ -1,0 +1,52 @@
+"""Several parties' ledgers, side by side."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import TYPE_CHECKING
+
+from fedsec.accounting import Ledger
+from fedsec.display import Summary, format_number
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def overview(ledgers: Collection[Ledger]) -> Summary:
+    """One row for each party: what it has spent, and what is left."""
+    import pandas as pd
+
+    rows = [
+        (
+            ledger.party,
+            ledger.length,
+            ledger.epsilon,
+            ledger.budget.epsilon,
+            ledger.remaining_epsilon,
+        )
+        for ledger in ledgers
+    ]
+    table = pd.DataFrame(rows, columns=["party", "charges", "spent", "budget", "available"])
+    worst = max(ledgers, key=lambda ledger: ledger.epsilon)
+    title = (
+        f"The worst-off party has spent epsilon {format_number(worst.epsilon)} of "
+        f"{worst.budget.epsilon:g}, at delta {worst.budget.delta:g}"
+    )
+    notes = ["Available is the largest epsilon that one more call can have."]
+    if worst.budget.delta:
+        notes.append(
+            "Calls cost less together than their sum, so it can exceed budget minus spent."
+        )
+    modes = {mode for ledger in ledgers for entry in ledger.entries for mode in entry.charge.modes}
+    if modes:
+        notes.append(f"Weaker modes used: {', '.join(sorted(modes))}")
+    return Summary(title, table, tuple(notes))
+
+
+def all_entries(ledgers: Collection[Ledger]) -> pd.DataFrame:
+    """One row for each charge of each party. Times are text, since Excel has no time zones."""
+    import pandas as pd
+
+    frames = [ledger.to_frame().reset_index() for ledger in ledgers]
+    table = pd.concat([frame for frame in frames if len(frame)] or frames, ignore_index=True)
+    return table.assign(time=[time.isoformat() for time in table["time"]])
