@@ -20,6 +20,13 @@ if TYPE_CHECKING:
 INTERVAL_NOTE = "Intervals cover the noise added for privacy, and not sampling error."
 
 
+def checked_level(level: float) -> float:
+    """The level of an interval, as a float."""
+    if not (isinstance(level, numbers.Real) and 0 < level < 1):
+        raise InvalidArgument(f"A level lies between 0 and 1, such as 0.95, not at {level!r}.")
+    return float(level)
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Estimate(Displayed):
     """What the pooled rows would give, as well as noisy sums can tell.
@@ -41,11 +48,10 @@ class Estimate(Displayed):
 
     def interval(self, level: float = 0.95) -> tuple[Any, Any]:
         """(low, high), which holds the noiseless answer with probability `level`."""
-        if not (isinstance(level, numbers.Real) and 0 < level < 1):
-            raise InvalidArgument(f"A level lies between 0 and 1, such as 0.95, not at {level!r}.")
+        level = checked_level(level)
         if self.limits is not None:
-            return self.limits(float(level))
-        radius = -NormalDist().inv_cdf((1 - float(level)) / 2) * self.stderr
+            return self.limits(level)
+        radius = -NormalDist().inv_cdf((1 - level) / 2) * self.stderr
         return self.value - radius, self.value + radius
 
     def to_frame(self, level: float = 0.95) -> pd.DataFrame:
@@ -55,7 +61,7 @@ class Estimate(Displayed):
         low, high = self.interval(level)
         columns = {"estimate": self.value, "stderr": self.stderr, "low": low, "high": high}
         if isinstance(self.value, pd.DataFrame):
-            columns = {name: matrix.stack() for name, matrix in columns.items()}
+            columns = {name: matrix.stack(future_stack=True) for name, matrix in columns.items()}
         return pd.DataFrame(columns, index=[self.name] if self._single else None)
 
     def plot(self, *, ax: Axes | None = None) -> Axes:

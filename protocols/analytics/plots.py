@@ -88,7 +88,10 @@ def _series(table: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
     labels = table.index.droplevel(-1)
     flat = table.set_axis(table.index.get_level_values(-1))
     size = len(table) // len(labels.unique())
-    return [(_text(labels[at]), flat.iloc[at : at + size]) for at in range(0, len(table), size)]
+    return [
+        (literal(label_text(labels[at])), flat.iloc[at : at + size])
+        for at in range(0, len(table), size)
+    ]
 
 
 def _label_cells(ax: Axes, index: pd.Index) -> None:
@@ -100,18 +103,19 @@ def _label_cells(ax: Axes, index: pd.Index) -> None:
 
 def _ticks(index: pd.Index) -> tuple[range, list[str]]:
     places = range(0, len(index), -(-len(index) // _MAX_TICKS))
-    return places, [_text(index[place]) for place in places]
+    return places, [literal(label_text(index[place])) for place in places]
 
 
 def _title(index: pd.Index) -> str:
     return literal(", ".join(name for name in index.names if name))
 
 
-def _text(label: object) -> str:
+def label_text(label: object) -> str:
+    """A cell's label in a few characters."""
     import pandas as pd
 
     if isinstance(label, tuple):
-        return ", ".join(map(_text, label))
+        return ", ".join(map(label_text, label))
     if isinstance(label, pd.Interval):
         return f"[{label.left:g}, {label.right:g})"
-    return "missing" if pd.isna(label) else literal(label)
+    return "missing" if pd.isna(label) else str(label)

@@ -4,16 +4,23 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from itertools import chain
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fedsec.data import Schema, Table
 from fedsec.errors import InvalidArgument
-from fedsec.federation import CellQuery, Cells, register
+from fedsec.federation import CellQuery, Cells, Clip, Context, Vector, register
+from fedsec.limits import check_limit
 from fedsec.protocols.analytics.axes import Axis
 
 MAX_TABLE_AXES = 32
+MAX_CORRELATED_COLUMNS = 100
+
+_DIGITS, _BASE = 3, 2.0**20
+_CHUNK_ENTRIES = 2**20
 
 
 @register("analytics.marginals", version=1)
@@ -62,3 +69,236 @@ class Marginals(CellQuery, frozen=True):
             return f"counts in {len(self.tables):,} tables over {len(self.axes):,} columns"
         names = (" × ".join(self.axes[axis].column for axis in table) for table in self.tables)
         return ", ".join(f"counts by {name}" if name else "the count of rows" for name in names)
+
+
+class _Grouped(CellQuery, frozen=True):
+    """A query with one part for each combination of the cells of `by`."""
+
+    by: tuple[Axis, ...]
+
+    def _group_count(self, schema: Schema) -> int:
+        check_limit(len(self.by), MAX_TABLE_AXES, "columns to group by", "Use fewer.")
+        return math.prod(axis.size(schema) for axis in self.by)
+
+    def _groups(self, table: Table) -> NDArray[np.int64]:
+        return next(Marginals(self.by, (tuple(range(len(self.by))),)).cells(table))
+
+    def _by_words(self) -> str:
+        return f" by {' × '.join(axis.column for axis in self.by)}" if self.by else ""
+
+
+@register("analytics.ranges", version=1)
+class Ranges(_Grouped, frozen=True):
+    """A histogram of `column` in each group, where each group has its own `cuts`.
+
+    Sensitivity: a row adds 1 to one cell, or to none if its value is missing.
+    """
+
+    column: str
+    cuts: tuple[tuple[float, ...], ...]
+
+    def shape(self, schema: Schema) -> Cells:
+        schema.numeric(self.column)
+        if len(self.cuts) != self._group_count(schema):
+            raise InvalidArgument("Give one list of cuts for each group.")
+        return Cells([sum(len(Axis(self.column, cuts).cuts) + 1 for cuts in self.cuts)])
+
+    def cells(self, table: Table) -> Iterator[NDArray[np.int64]]:
+        values, groups = table[self.column], self._groups(table)
+        # Order cuts and rows alike by (group, place among all cuts): one search then serves all.
+        cuts = np.fromiter(chain.from_iterable(self.cuts), np.float64)
+        owners = np.repeat(np.arange(len(self.cuts)), [len(own) for own in self.cuts])
+        distinct = np.unique(cuts)
+        cut_keys = owners * (len(distinct) + 1) + np.searchsorted(distinct, cuts, side="right")
+        row_keys = groups * (len(distinct) + 1) + np.searchsorted(distinct, values, side="right")
+        cells = np.searchsorted(cut_keys, row_keys, side="right") + groups
+        yield np.where(np.isnan(values), -1, cells)
+
+    def describe(self) -> str:
+        return f"counts in ranges of {self.column}{self._by_words()}"
+
+
+class Terms(_Grouped, frozen=True):
+    """Each row adds to its group a few terms in [−1, 1], or nothing if a value is missing.
+
+    Attributes:
+        bits: terms are rounded to so many binary places. With None, which suits a sum without
+            noise, each is sent as three digits of 20 bits, and so loses nothing.
+    """
+
+    columns: tuple[str, ...]
+    bits: int | None
+
+    def bound(self, schema: Schema) -> Vector:
+        """Check the fields, and give the number of terms and a bound that no row passes."""
+        raise NotImplementedError
+
+    def terms(self, table: Table) -> NDArray[np.float64]:
+        """Rows × terms."""
+        raise NotImplementedError
+
+    def shape(self, schema: Schema) -> Cells:
+        for name in self.columns:
+            schema.numeric(name)
+        width, clip = self.bound(schema)
+        if self.bits is None:
+            width *= _DIGITS
+            clip = Clip(l2=_BASE * math.sqrt(width), step=1)
+        elif 1 <= self.bits <= 30:
+            step = 2.0**-self.bits
+            clip = Clip(l1=clip.l1, l2=clip.l2, nonnegative=clip.nonnegative, step=step)
+        else:
+            raise InvalidArgument(f"bits lies between 1 and 30, not at {self.bits}.")
+        return Cells([self._group_count(schema)], Vector(width, clip))
+
+    def cells(self, table: Table) -> Iterator[NDArray[np.int64]]:
+        yield self._groups(table)
+
+    def values(self, table: Table) -> NDArray[np.float64]:
+        rest = self.terms(table)
+        if self.bits is not None:
+            return rest
+        digits = []
+        for _ in range(_DIGITS):
+            digits.append(np.rint(rest * _BASE))
+            rest = rest * _BASE - digits[-1]
+        return np.hstack(digits)
+
+    def evaluate(self, table: Table, context: Context | None = None) -> NDArray[np.int64]:
+        """The sum over slices of the table, so that memory does not grow with rows × terms."""
+        width, length = self.bound(table.schema).length, self.layout(table.schema).length
+        chunk = max(_CHUNK_ENTRIES, length) // width
+        if len(table) <= chunk:
+            return CellQuery.evaluate(self, table)
+        total = np.zeros(length, np.int64)
+        for start in range(0, len(table), chunk):
+            total += CellQuery.evaluate(self, table.take(slice(start, start + chunk)))
+        return total
+
+    def unpack(self, total: NDArray[np.float64], schema: Schema) -> NDArray[np.float64]:
+        """A released vector, as groups × terms."""
+        groups = self._group_count(schema)
+        if self.bits is not None:
+            return total.reshape(groups, -1)
+        first, second, third = total.reshape(groups, _DIGITS, -1).swapaxes(0, 1)
+        terms: NDArray[np.float64] = (first + (second + third / _BASE) / _BASE) / _BASE
+        return terms
+
+    def _scaled(self, table: Table) -> list[NDArray[np.float64]]:
+        """Each column, with its bounds moved to 0 and 1."""
+        bounds = [table.schema.numeric(name) for name in self.columns]
+        return [
+            (table[name] - column.lower) / (column.upper - column.lower or 1)
+            for name, column in zip(self.columns, bounds, strict=True)
+        ]
+
+
+@register("analytics.total", version=1)
+class Total(Terms, frozen=True):
+    """One column over its largest size; with `split`, its negative and positive parts apart.
+
+    Sensitivity: a row has one term other than 0, of size at most 1. Terms of one sign move less
+    when a row is replaced, which is what `split` is for.
+    """
+
+    split: bool = False
+
+    def units(self, schema: Schema) -> list[float]:
+        """What 1 is worth in each term."""
+        column = schema.numeric(self.columns[0])
+        units = (
+            [column.lower, column.upper]
+            if self.split
+            else [max(column.lower, column.upper, key=abs) or 1.0]
+        )
+        if self.bits is None:  # dividing by a power of two is exact
+            return [math.copysign(2.0 ** math.frexp(unit)[1], unit) for unit in units]
+        return units
+
+    def bound(self, schema: Schema) -> Vector:
+        if len(self.columns) != 1:
+            raise InvalidArgument("A total is of one column.")
+        column = schema.numeric(self.columns[0])
+        both_signs = column.lower < 0 < column.upper
+        if self.split and not both_signs:
+            raise InvalidArgument("Only a column with values of both signs can be split.")
+        return Vector(1 + self.split, Clip(l1=1, nonnegative=self.split or not both_signs))
+
+    def terms(self, table: Table) -> NDArray[np.float64]:
+        terms: NDArray[np.float64] = table[self.columns[0]][:, None] / self.units(table.schema)
+        return np.maximum(terms, 0) if self.split else terms
+
+    def describe(self) -> str:
+        return f"the sum of {self.columns[0]}{self._by_words()}"
+
+
+@register("analytics.bernstein", version=1)
+class Bernstein(Terms, frozen=True):
+    """Terms that give the count of rows and a column's moments, for the price of the count.
+
+    With the column scaled to t in [0, 1], the terms are (1 − t, t) for degree 1, and
+    ((1 − t)², s·t(1 − t), t²) for degree 2. Two columns give each product of one term from each.
+
+    Sensitivity: no term is negative. For the L1 norm s = 2, and the terms add up to 1. For the L2
+    norm s = √14: with u = t(1 − t) ≤ ¼, the squared norm is 1 − 4u + 16u² ≤ 1. Either norm of the
+    products is the product of the norms.
+    """
+
+    degree: Literal[1, 2]
+    norm: Literal["l1", "l2"]
+
+    @property
+    def powers(self) -> NDArray[np.float64]:
+        """The matrix that turns one column's terms into 1, t and, for degree 2, t²."""
+        if self.degree == 1:
+            return np.array([[1.0, 1], [0, 1]])
+        return np.array([[1, 2 / self._middle, 1], [0, 1 / self._middle, 1], [0, 0, 1]])
+
+    @property
+    def _middle(self) -> float:
+        return 2 if self.norm == "l1" else math.sqrt(14)
+
+    def bound(self, schema: Schema) -> Vector:
+        if len(self.columns) not in (1, 2):
+            raise InvalidArgument("Moments are of one column or two.")
+        clip = Clip(l2=1, l1=1 if self.norm == "l1" else None, nonnegative=True)
+        return Vector((self.degree + 1) ** len(self.columns), clip)
+
+    def terms(self, table: Table) -> NDArray[np.float64]:
+        first, *others = (
+            np.stack(
+                [1 - t, t] if self.degree == 1 else [(1 - t) ** 2, self._middle * t * (1 - t), t**2]
+            )
+            for t in self._scaled(table)
+        )
+        for other in others:
+            first = (first[:, None] * other).reshape(-1, len(table))
+        return first.T
+
+    def describe(self) -> str:
+        what = "count and sum" if self.degree == 1 else "count, sum and squares"
+        return f"the {what} of {' with '.join(self.columns)}{self._by_words()}"
+
+
+@register("analytics.products", version=1)
+class Products(Terms, frozen=True):
+    """With the columns centred to u in [−1, 1]: 1, each u, each 2u² − 1, and each pair's product.
+
+    Sensitivity: each of the w terms lies in [−1, 1], so a row's norms are at most w and √w.
+    """
+
+    def bound(self, schema: Schema) -> Vector:
+        count = len(self.columns)
+        check_limit(count, MAX_CORRELATED_COLUMNS, "columns to correlate", "Use fewer.")
+        if count < 2:
+            raise InvalidArgument("Products are of two columns or more.")
+        width = 1 + 2 * count + math.comb(count, 2)
+        return Vector(width, Clip(l2=math.sqrt(width), l1=width))
+
+    def terms(self, table: Table) -> NDArray[np.float64]:
+        u = 2 * np.stack(self._scaled(table)) - 1
+        first, second = np.triu_indices(len(u), 1)
+        return np.vstack([np.ones(len(table)), u, 2 * u**2 - 1, u[first] * u[second]]).T
+
+    def describe(self) -> str:
+        return f"sums and products of {len(self.columns)} columns{self._by_words()}"

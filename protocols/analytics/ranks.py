@@ -17,6 +17,7 @@ from fedsec.data import Numeric
 Floats = NDArray[np.float64]
 
 _EVEN_CELLS = 6
+_DEPTH = 2.0**-12
 _MAGNITUDES = 4.0 ** -np.arange(2, 12)
 
 
@@ -25,6 +26,12 @@ def successor(column: Numeric, values: ArrayLike) -> Floats:
     values = np.asarray(values, np.float64)
     after: Floats = np.maximum(values + column.integer, np.nextafter(values, np.inf))
     return after
+
+
+def predecessor(column: Numeric, values: Floats) -> Floats:
+    """The greatest value of the column's type below each of `values`."""
+    before: Floats = np.minimum(values - column.integer, np.nextafter(values, -np.inf))
+    return np.floor(before) if column.integer else before
 
 
 def tidy(column: Numeric, cuts: ArrayLike) -> Floats:
@@ -51,7 +58,7 @@ def first_edges(column: Numeric) -> Floats:
     return tidy(column, np.concatenate([even, origin + reach, origin - reach, tie]))
 
 
-def interpolate(edges: Floats, places: Floats, *, depth: float = 2.0**-12) -> Floats:
+def interpolate(edges: Floats, places: Floats, *, depth: float = _DEPTH) -> Floats:
     """The values at fractional positions among `edges`.
 
     A cell that spans more than a factor of two is crossed in equal ratios, which start no lower
@@ -69,7 +76,9 @@ def interpolate(edges: Floats, places: Floats, *, depth: float = 2.0**-12) -> Fl
     return np.clip(values, low, high)
 
 
-def subdivide(column: Numeric, edges: Floats, pieces: NDArray[np.intp]) -> Floats:
+def subdivide(
+    column: Numeric, edges: Floats, pieces: NDArray[np.intp], *, depth: float = _DEPTH
+) -> Floats:
     """The cuts that part each cell into so many `pieces`, or fewer if it has fewer values."""
     cuts = [np.empty(0)]
     for cell in np.flatnonzero(pieces > 1):
@@ -77,7 +86,7 @@ def subdivide(column: Numeric, edges: Floats, pieces: NDArray[np.intp]) -> Float
         if column.integer and high - low <= count:
             cuts.append(np.arange(low + 1, high))
         else:
-            cuts.append(interpolate(edges, cell + np.arange(1, count) / count))
+            cuts.append(interpolate(edges, cell + np.arange(1, count) / count, depth=depth))
     return np.concatenate(cuts)
 
 

@@ -1,0 +1,138 @@
+"""What a statistic is, and how any number of them share their rounds."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Callable, Generator, Iterator, Mapping
+from fractions import Fraction
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
+
+from fedsec.accounting import exact
+from fedsec.display import Displayed, Summary
+from fedsec.errors import InvalidArgument
+from fedsec.federation import Cost, Federation, Plan, Query, Release
+from fedsec.protocols.analytics.estimate import INTERVAL_NOTE
+from fedsec.protocols.analytics.plots import label_text
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+R = TypeVar("R")
+
+Share: TypeAlias = float | Fraction | None
+Steps: TypeAlias = Generator[list[tuple[Query, Fraction]], list[Release], Callable[[Cost], R]]
+
+
+class Statistic(Generic[R]):
+    """A question that `together` can ask along with others. Its answer has the type `R`."""
+
+    def _steps(self, plan: Plan, share: Fraction) -> Steps[R]:
+        """Yield each round's queries with their shares of the plan, and be sent their releases.
+
+        Every argument is checked before the first yield. The shares add up to at most `share`.
+        The return value builds the result, once the cost of the whole call is known.
+        """
+        raise NotImplementedError
+
+
+class Statistics(Displayed, Mapping[str, Any]):
+    """Results by name. `cost` is that of them all, and each result carries the same."""
+
+    def __init__(self, results: Mapping[str, Any], cost: Cost) -> None:
+        self._results = dict(results)
+        self.cost = cost
+
+    def __getitem__(self, name: str) -> Any:
+        return self._results[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._results)
+
+    def __len__(self) -> int:
+        return len(self._results)
+
+    def to_frame(self, level: float = 0.95) -> pd.DataFrame:
+        """Every estimate with its interval, by the statistic's name and its cell's label."""
+        import pandas as pd
+
+        frames = {}
+        for name, result in self.items():
+            frame = result.to_frame(level)[["estimate", "low", "high"]]
+            single = frame.index.names == [None]
+            frames[name] = frame.set_axis([""] if single else list(map(label_text, frame.index)))
+        return pd.concat(frames, names=["statistic", "cell"])
+
+    def summary(self) -> Summary:
+        notes = (INTERVAL_NOTE, repr(self.cost))
+        return Summary("Statistics, with 95% intervals", self.to_frame(), notes)
+
+
+def together(
+    fed: Federation,
+    statistics: Mapping[str, Statistic[Any]],
+    *,
+    weights: Mapping[str, float] | None = None,
+    epsilon: float | None = None,
+    rho: float | None = None,
+    share: Share = None,
+) -> Statistics:
+    """Several statistics in one round or, with quantiles, in as many as the slowest needs.
+
+    They divide the cost in proportion to `weights`, in which a name left out has weight 1.
+    """
+    if not (isinstance(statistics, Mapping) and statistics) or not all(
+        isinstance(statistic, Statistic) for statistic in statistics.values()
+    ):
+        raise InvalidArgument(
+            'Give the statistics by name, as in {"rows": Count(), "age": Mean("age")}.'
+        )
+    weights = {} if weights is None else weights
+    if not isinstance(weights, Mapping) or not all(
+        name in statistics and isinstance(weight, numbers.Real) and 0 < weight < math.inf
+        for name, weight in weights.items()
+    ):
+        raise InvalidArgument("weights maps names of the statistics to finite numbers above 0.")
+    portions = {name: exact(weights.get(name, 1)) for name in statistics}
+    with fed.plan(epsilon=epsilon, rho=rho, share=share, label="analytics.together") as plan:
+        return _run(plan, statistics, portions)
+
+
+def alone(
+    fed: Federation,
+    statistic: Statistic[R],
+    epsilon: float | None,
+    rho: float | None,
+    share: Share,
+) -> R:
+    """One statistic, under its own name on the ledgers."""
+    label = f"analytics.{type(statistic).__name__.lower()}"
+    with fed.plan(epsilon=epsilon, rho=rho, share=share, label=label) as plan:
+        result: R = _run(plan, {label: statistic}, {label: Fraction(1)})[label]
+    return result
+
+
+def _run(
+    plan: Plan, statistics: Mapping[str, Statistic[Any]], portions: Mapping[str, Fraction]
+) -> Statistics:
+    whole = sum(portions.values())
+    steps = {name: statistics[name]._steps(plan, portions[name] / whole) for name in statistics}
+    asking = {name: next(step) for name, step in steps.items()}
+    builders = {}
+    while asking:
+        # Statistics that ask the same query pool their shares, and all get the better answer.
+        shares: dict[Query, Fraction] = {}
+        for queries in asking.values():
+            for query, share in queries:
+                shares[query] = shares.get(query, 0) + share
+        weights: list[Any] = list(shares.values())
+        answers = plan.sum_many(list(shares), weights=weights, share=sum(weights))
+        releases = dict(zip(shares, answers, strict=True))
+        for name, queries in list(asking.items()):
+            try:
+                asking[name] = steps[name].send([releases[query] for query, _ in queries])
+            except StopIteration as end:
+                builders[name] = end.value
+                del asking[name]
+    cost = plan.cost
+    return Statistics({name: builders[name](cost) for name in statistics}, cost)
