@@ -15,7 +15,7 @@ _OPERATOR = re.compile(r"<=|>=|!=|==|=|<|>")
 
 def column(schema: Schema, typed: str) -> str:
     """The column that `typed` names, in any letter case."""
-    matches = _alike(schema, typed)
+    matches = alike(schema, typed)
     if len(matches) > 1:
         raise SchemaError(f"{typed!r} could be {list_choices(typed, matches)}. Type it exactly.")
     name = matches[0] if matches else typed
@@ -28,7 +28,7 @@ def columns(schema: Schema, typed: Iterable[str] | None) -> list[str]:
     pieces = (
         piece
         for text in typed or ()
-        for piece in ([text] if _alike(schema, text) else text.split(","))
+        for piece in ([text] if alike(schema, text) else text.split(","))
     )
     return [column(schema, piece) for piece in pieces]
 
@@ -55,7 +55,8 @@ def narrowed(federation: Federation, conditions: Iterable[str] | None) -> Federa
     return federation
 
 
-def _alike(schema: Schema, typed: str) -> list[str]:
+def alike(schema: Schema, typed: str) -> list[str]:
+    """The columns that `typed` could name."""
     if typed in schema:
         return [typed]
     return [name for name in schema if fold_name(name) == fold_name(typed)]
@@ -85,7 +86,7 @@ def _split(schema: Schema, text: str) -> tuple[str, str, str]:
             f"{text!r} is not a condition. Write it like 'age=18..65', 'age>=18' or 'grade=a,b', "
             "in quotes."
         )
-    found = next((at for at in operators if _alike(schema, text[: at.start()])), operators[0])
+    found = next((at for at in operators if alike(schema, text[: at.start()])), operators[0])
     name = column(schema, text[: found.start()].strip())
     return name, found.group().replace("==", "="), text[found.end() :].strip()
 

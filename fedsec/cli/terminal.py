@@ -84,7 +84,8 @@ def flattened(frame: pd.DataFrame) -> pd.DataFrame:
 
 def table(frame: pd.DataFrame) -> Table:
     """`frame` with numbers to the right. The middle of a very long one is left out."""
-    frame = flattened(frame)
+    flat = flattened(frame)
+    labels, frame = flat.shape[1] - frame.shape[1], flat
     half, hidden = _MAX_ROWS // 2, len(frame) - _MAX_ROWS
     shown = frame if hidden <= 0 else frame.iloc[[*range(half), *range(-half, 0)]]
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
@@ -94,10 +95,20 @@ def table(frame: pd.DataFrame) -> Table:
     for position, row in enumerate(shown.itertuples(index=False, name=None)):
         if hidden > 0 and position == half:
             grid.add_row("...")
-        grid.add_row(*(plain(_cell(value)) for value in row))
+        grid.add_row(*map(plain, [*map(_label, row[:labels]), *map(_cell, row[labels:])]))
     if hidden > 0:
         grid.caption = plain(f"{hidden:,} more rows are in --json and --out")
     return grid
+
+
+def _label(value: object) -> object:
+    import pandas as pd
+
+    if isinstance(value, pd.Interval) and value.closed == "left":
+        return f"[{value.left:.10g}, {value.right:.10g})"
+    if isinstance(value, float):
+        return "missing" if math.isnan(value) else f"{value:.10g}"
+    return "missing" if value is None else value
 
 
 def _cell(value: object) -> object:

@@ -16,8 +16,8 @@ _ENTRIES_SHOWN = 4
 _WIDE_ENTRIES_SHOWN = 2
 
 
-def one_round(transcript: Transcript) -> Summary:
-    """The first entries of each masked vector of a round without dropouts, and their sum."""
+def one_round(transcript: Transcript) -> tuple[Summary, float]:
+    """The start of each masked vector of a round without dropouts, and what one unit is worth."""
     import pandas as pd
 
     headers = [record.header for record in transcript if isinstance(record, Released)]
@@ -36,8 +36,9 @@ def one_round(transcript: Transcript) -> Summary:
     rows = [(party, *vector.tolist()) for party, vector in vectors.items()]
     rows.append((f"sum mod 2^{header.bits}", *signed.tolist()))
     table = pd.DataFrame(rows, columns=["sender", *(f"entry {at}" for at in range(shown))])
+    resolution = part.step / part.scale
     notes = (
         "Each vector is uniformly random alone. Masks cancel in the sum; noise stays.",
-        f"One unit of the sum is worth {part.step / part.scale:.6g}.",
+        f"One unit of the sum is worth {resolution:.6g}.",
     )
-    return Summary(f"Round {header.round}: {part.description}", table, notes)
+    return Summary(f"Round {header.round}: {part.description}", table, notes), resolution

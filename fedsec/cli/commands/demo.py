@@ -108,7 +108,8 @@ def _show_view(report: Report, federation: Federation) -> None:
     messages, received = len(federation.transcript.view), sum(federation.server.uploaded)
     report.record(sums=sums, messages=messages, bytes=received)
     if sums:
-        report.show(one_round(federation.transcript))
+        shown, resolution = one_round(federation.transcript)
+        report.show(shown, resolution=resolution)
     report.say(
         f"In all, the server received {messages:,} messages of {received / 1000:,.0f} kB "
         f"together: confirmations, keys, signatures and masked vectors. It learned {sums:,} "

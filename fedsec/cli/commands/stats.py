@@ -1,0 +1,205 @@
+"""`fedsec stats`: counts, sums, means, variances, histograms, quantiles and correlations."""
+
+from __future__ import annotations
+
+import re
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from fedsec import data
+from fedsec.cli import names, options
+from fedsec.cli.connection import connected
+from fedsec.cli.documents import unique_columns
+from fedsec.cli.report import Report
+from fedsec.data import Numeric, Schema
+from fedsec.errors import InvalidArgument
+from fedsec.federation import Federation
+from fedsec.plotting import literal
+
+_WITH_BINS = re.compile(r"(.+):([-+.,\de ]+)")
+_PANELS_ACROSS = 3
+
+
+class Statistic(StrEnum):
+    """What can be asked for."""
+
+    COUNT = "count"
+    SUM = "sum"
+    MEAN = "mean"
+    VARIANCE = "variance"
+    HISTOGRAM = "histogram"
+    QUANTILES = "quantiles"
+    CORRELATION = "correlation"
+    DESCRIBE = "describe"
+
+
+def register(app: typer.Typer) -> None:
+    """Add the command."""
+    app.command("stats")(stats)
+
+
+def stats(
+    statistic: Annotated[
+        Statistic, typer.Argument(metavar="STATISTIC", case_sensitive=False, show_choices=False)
+    ] = Statistic.DESCRIBE,
+    columns: Annotated[list[str] | None, typer.Argument(metavar="[COLUMN]...")] = None,
+    by: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="COLUMN",
+            help="Answer for each group: grade, or with bins age:5 or age:0,18,65. Repeatable.",
+        ),
+    ] = None,
+    bins: Annotated[
+        str | None,
+        typer.Option(metavar="N|EDGES", help="For a histogram: how many (10), or edges: 0,18,65."),
+    ] = None,
+    at: Annotated[
+        str | None, typer.Option(metavar="LEVELS", help="For quantiles: 0.25,0.5,0.75 if unset.")
+    ] = None,
+    epsilon: options.Epsilon = None,
+    rho: options.Rho = None,
+    where: options.Where = None,
+    plot: options.Plot = None,
+    out: options.Out = None,
+    config: options.Config = options.DEFAULT_CONFIG,
+    json: options.Json = False,
+) -> None:
+    """Compute a statistic, with its 95% interval.
+
+    STATISTIC is count, sum, mean, variance, histogram, quantiles, correlation or describe.
+    Several columns share the cost.
+
+    \b
+      fedsec stats count --by grade --epsilon 0.1
+      fedsec stats mean age income --where 'age>=18' --epsilon 0.5
+      fedsec stats histogram age --bins 20 --epsilon 0.5 --plot age.png
+    """
+    with Report(json) as report:
+        options.require_price(epsilon, rho)
+        options.require_suffix(out, data.SUFFIXES)
+        _check_columns(statistic, columns or [])
+        asked: dict[str, Any] = {}
+        if bins is not None:
+            _require(statistic, Statistic.HISTOGRAM, "--bins")
+            asked["bins"] = _bins(bins)
+        if at is not None:
+            _require(statistic, Statistic.QUANTILES, "--at")
+            asked["q"] = _numbers(at)
+
+        with connected(config, where=where, outputs=[plot, out]) as federation:
+            schema = federation.schema
+            asked["by"] = _groups(schema, by or [])
+            chosen = names.columns(schema, columns)
+            result = _ask(federation, statistic, chosen, asked, epsilon=epsilon, rho=rho)
+            report.show(result, **_fields(result))
+            report.save(out, lambda path: _write(result, path))
+            report.plot(plot, lambda: _draw(result))
+
+
+def _check_columns(statistic: Statistic, columns: list[str]) -> None:
+    if statistic == Statistic.COUNT and columns:
+        raise InvalidArgument(f"count takes no column. For each value's count: --by {columns[0]}.")
+    if not columns and statistic not in (
+        Statistic.COUNT,
+        Statistic.CORRELATION,
+        Statistic.DESCRIBE,
+    ):
+        raise InvalidArgument(f"Name a column: fedsec stats {statistic} COLUMN.")
+
+
+def _require(statistic: Statistic, needed: Statistic, option: str) -> None:
+    if statistic != needed:
+        raise InvalidArgument(
+            f"{option} is for {needed}, not {statistic}. Groups take bins as in --by age:5."
+        )
+
+
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(piece) for piece in text.split(",")]
+    except ValueError:
+        raise InvalidArgument(f"{text!r} is not a list of numbers, such as 0.5,0.9.") from None
+
+
+def _bins(text: str) -> int | list[float]:
+    numbers = _numbers(text)
+    return int(numbers[0]) if len(numbers) == 1 and numbers[0].is_integer() else numbers
+
+
+def _groups(schema: Schema, by: list[str]) -> dict[str, Any]:
+    from fedsec.protocols.analytics.groups import MAX_WHOLE_VALUES
+
+    groups: dict[str, Any] = {}
+    for text in by:
+        if (binned := _WITH_BINS.fullmatch(text)) and not names.alike(schema, text):
+            groups[names.column(schema, binned[1])] = _bins(binned[2])
+            continue
+        for name in names.columns(schema, [text]):
+            column, groups[name] = schema[name], None
+            if isinstance(column, Numeric) and not (
+                column.integer and column.upper - column.lower < MAX_WHOLE_VALUES
+            ):
+                raise InvalidArgument(f"Give {name!r} a number of bins, or edges: --by '{name}:5'.")
+    return groups
+
+
+def _ask(
+    federation: Federation,
+    statistic: Statistic,
+    columns: list[str],
+    asked: dict[str, Any],
+    **price: Any,
+) -> Any:
+    from fedsec.protocols import analytics
+
+    schema, call = federation.schema, getattr(analytics, statistic)
+    match statistic, columns:
+        case Statistic.COUNT, _:
+            return call(federation, **asked, **price)
+        case Statistic.DESCRIBE | Statistic.HISTOGRAM, _:
+            return call(federation, columns or None, **asked, **price)
+        case Statistic.CORRELATION, [first, second]:
+            return call(federation, first, second, **asked, **price)
+        case Statistic.CORRELATION, _:
+            numeric = [n for n in schema if isinstance(schema[n], Numeric) and n not in asked["by"]]
+            return call(federation, columns or numeric, **asked, **price)
+        case _, [only]:
+            return call(federation, only, **asked, **price)
+    kind = getattr(analytics, statistic.capitalize())
+    each = {f"{name} {statistic}": kind(name, **asked) for name in columns}
+    return analytics.together(federation, each, **price)
+
+
+def _fields(result: Any) -> dict[str, object]:
+    """What the JSON has beside the table."""
+    if isinstance(getattr(result, "value", None), int | float):
+        return {"value": result.value, "stderr": result.stderr, "interval": result.interval()}
+    return {} if getattr(result, "edges", None) is None else {"edges": result.edges}
+
+
+def _write(result: Any, path: Path) -> None:
+    import pandas as pd
+
+    table = unique_columns(result.to_frame())
+    for name, cells in table.items():
+        if cells.dtype.kind == "O":  # no file format has a type for a bin
+            table[name] = [str(cell) if isinstance(cell, pd.Interval) else cell for cell in cells]
+    data.write(table, path)
+
+
+def _draw(result: Any) -> Any:
+    """The result's own plot or, for several results, a panel for each."""
+    import matplotlib.pyplot as plt
+
+    if hasattr(result, "plot"):
+        return result.plot()
+    across = min(len(result), _PANELS_ACROSS)
+    down = -(-len(result) // across)
+    figure = plt.figure(figsize=(4.2 * across, 2.6 * down), layout="constrained")
+    for place, (name, part) in enumerate(result.items(), 1):
+        part.plot(ax=figure.add_subplot(down, across, place)).set_title(literal(name))
+    return figure.axes[0]
