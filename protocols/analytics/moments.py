@@ -17,12 +17,12 @@ from fedsec.federation import Cost, Plan, Release
 from fedsec.protocols.analytics import noise, ratios
 from fedsec.protocols.analytics.estimate import Estimate
 from fedsec.protocols.analytics.groups import By, Groups
-from fedsec.protocols.analytics.queries import Bernstein, Marginals, Terms, Total
+from fedsec.protocols.analytics.queries import Bernstein, Marginals, TermSums, Total
 from fedsec.protocols.analytics.ranks import Floats
 from fedsec.protocols.analytics.ratios import Fit
 from fedsec.protocols.analytics.statistic import Statistic, Steps
 
-T = TypeVar("T", bound=Terms)
+T = TypeVar("T", bound=TermSums)
 
 _MAX_SPAN = 1e150
 

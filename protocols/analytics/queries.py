@@ -118,7 +118,7 @@ class Ranges(_Grouped, frozen=True):
         return f"counts in ranges of {self.column}{self._by_words()}"
 
 
-class Terms(_Grouped, frozen=True):
+class TermSums(_Grouped, frozen=True):
     """Each row adds to its group a few terms in [−1, 1], or nothing if a value is missing.
 
     Attributes:
@@ -194,7 +194,7 @@ class Terms(_Grouped, frozen=True):
 
 
 @register("analytics.total", version=1)
-class Total(Terms, frozen=True):
+class Total(TermSums, frozen=True):
     """One column over its largest size; with `split`, its negative and positive parts apart.
 
     Sensitivity: a row has one term other than 0, of size at most 1. Terms of one sign move less
@@ -233,7 +233,7 @@ class Total(Terms, frozen=True):
 
 
 @register("analytics.bernstein", version=1)
-class Bernstein(Terms, frozen=True):
+class Bernstein(TermSums, frozen=True):
     """Terms that give the count of rows and a column's moments, for the price of the count.
 
     With the column scaled to t in [0, 1], the terms are (1 − t, t) for degree 1, and
@@ -281,7 +281,7 @@ class Bernstein(Terms, frozen=True):
 
 
 @register("analytics.products", version=1)
-class Products(Terms, frozen=True):
+class Products(TermSums, frozen=True):
     """With the columns centred to u in [−1, 1]: 1, each u, each 2u² − 1, and each pair's product.
 
     Sensitivity: each of the w terms lies in [−1, 1], so a row's norms are at most w and √w.
