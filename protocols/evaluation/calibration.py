@@ -1,0 +1,241 @@
+"""Turning scores into honest probabilities."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from fedsec import codec
+from fedsec.data import Category, Schema, Table
+from fedsec.display import Displayed, Summary
+from fedsec.errors import DataError, FedsecError, FormatError, InvalidArgument
+from fedsec.federation import Cost, Federation
+from fedsec.limits import check_limit
+from fedsec.protocols.analytics.scoring import decode_scorer
+from fedsec.protocols.evaluation import arguments, plots
+from fedsec.protocols.evaluation.bucketing import measure
+from fedsec.protocols.evaluation.counting import Counter
+from fedsec.protocols.evaluation.fitting import FITS
+from fedsec.protocols.evaluation.maps import Calibrated, Map
+from fedsec.protocols.evaluation.reliability import Reliability
+from fedsec.protocols.evaluation.scale import Scale
+from fedsec.protocols.evaluation.scores import (
+    MAX_CLASSES,
+    Floats,
+    Label,
+    Score,
+    Source,
+    Subject,
+    classes_of,
+    features_of,
+)
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+FORMAT, _VERSION = "fedsec calibrator", 1
+
+
+class _Point(msgspec.Struct, frozen=True):
+    score: float
+    rate: float
+    stderr: float
+    rows: float
+
+
+class _Fitted(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    model: Calibrated
+    schema: Schema
+    label: str
+    method: str
+    observed: tuple[tuple[_Point, ...], ...]
+    cost: Cost
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Calibrator(Displayed):
+    """A score with a fitted map to probabilities. It predicts, and is evaluated, like a model."""
+
+    _fitted: _Fitted
+
+    @property
+    def scorer(self) -> Calibrated:
+        """The model in the form that parties run."""
+        return self._fitted.model
+
+    @property
+    def classes(self) -> tuple[Category, ...]:
+        """The classes, in the order of the probabilities."""
+        return self.scorer.classes
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        """The columns that a prediction needs."""
+        return self._fitted.schema.names
+
+    @property
+    def cost(self) -> Cost:
+        """What calibration cost, without the training of the model."""
+        return self._fitted.cost
+
+    def predict_proba(self, frame: pd.DataFrame) -> Floats:
+        """Rows × classes. A row without a score gets NaN."""
+        schema = self._fitted.schema
+        self.scorer.check(schema)
+        return self.scorer.probabilities(Table.for_prediction(frame, schema, self.features))
+
+    def predict(self, frame: pd.DataFrame) -> NDArray[Any]:
+        """Each row's most probable class."""
+        import pandas as pd
+
+        probabilities = self.predict_proba(frame)
+        if (missing := np.isnan(probabilities).any(axis=1)).any():
+            raise DataError(
+                f"Row {frame.index[missing.argmax()]} has no score, so it has no class. Drop such "
+                "rows, or use predict_proba, which gives them NaN."
+            )
+        classes: NDArray[Any] = pd.Index(self.classes).to_numpy()
+        return classes[probabilities.argmax(axis=1)]
+
+    def to_frame(self) -> pd.DataFrame:
+        """For each class and bucket: the mean score, the noisy rate, and the fitted probability."""
+        import pandas as pd
+
+        return pd.concat(self._tables(), names=["class", "bucket"])
+
+    def plot(self, *, ax: Axes | None = None) -> Axes:
+        """The reliability of the raw score, as points, and the fitted maps, as lines."""
+        label, tables = self._fitted.label, self._tables()
+        ax = plots.reliability({f"{label} = {name}": table for name, table in tables.items()}, ax)
+        scale = Scale(Score(self.scorer.source).domain(self._fitted.schema))
+        scores = np.linspace(scale.domain.lower, scale.domain.upper, 1001)
+        colours = iter(points.lines[0].get_color() for points in ax.containers[-len(tables) :])  # type: ignore[attr-defined]
+        for mapping, table in zip(self.scorer.maps, tables.values(), strict=True):
+            ax.plot(scores, mapping(scores), color=next(colours) if len(table) else "grey")
+        return plots.diagonal(ax) if scale.probability else ax
+
+    def save(self, path: codec.PathLike) -> None:
+        """Write versioned JSON, which holds the model too, or the name of an outside one."""
+        codec.save_document(path, self._fitted, format=FORMAT, version=_VERSION)
+
+    @classmethod
+    def load(cls, path: codec.PathLike) -> Calibrator:
+        """Read what `save` wrote. An outside model must be installed first."""
+        fitted = codec.load_document(path, _Fitted, format=FORMAT, version=_VERSION)
+        try:
+            fitted.model.check(fitted.schema)
+            if len(fitted.observed) != len(fitted.model.maps):
+                raise InvalidArgument("Its buckets do not match its maps. Restore it from a copy.")
+        except FedsecError as error:
+            raise FormatError(f"{path} cannot be used. {error}") from None
+        return cls(fitted)
+
+    def summary(self) -> Summary:
+        fitted = self._fitted
+        score = Score(fitted.model.source).describe()
+        title = f"Calibration of {score} for {fitted.label}, by {fitted.method}"
+        return Summary(title, self.to_frame(), (repr(self.cost),))
+
+    def _tables(self) -> dict[Category, pd.DataFrame]:
+        import pandas as pd
+
+        model, tables = self.scorer, {}
+        names = model.classes if len(model.maps) > 1 else [model.classes[model.positive]]
+        for name, mapping, points in zip(names, model.maps, self._fitted.observed, strict=True):
+            rows = list(map(msgspec.structs.astuple, points))
+            table = pd.DataFrame(rows, columns=list(_Point.__struct_fields__), dtype=float)
+            tables[name] = table.assign(fitted=mapping(table["score"].to_numpy()))
+        return tables
+
+
+def calibrate(
+    fed: Federation,
+    *,
+    score: object,
+    label: str,
+    positive: object = None,
+    method: str = "isotonic",
+    buckets: int | None = None,
+    local: bool = False,
+    epsilon: float | None = None,
+    rho: float | None = None,
+    share: float | Fraction | None = None,
+) -> Calibrator:
+    """Fit a map from scores to the rates that they turn out to have.
+
+    A model of more than two classes gets a map for each class against the rest, which share the
+    cost, and its probabilities are then scaled to add up to 1. A calibrator is fitted afresh from
+    the score beneath it.
+
+    Args:
+        score: a numeric column with any bounds, or a model, as for `evaluate`.
+        positive: the class that a score column is for. If the label has more than two, the result
+            predicts "not …" and that class. A model needs none.
+        method: "isotonic", which rises with the score; "binning"; or "bbq".
+        buckets: how many to count. The default follows from the rows and the noise.
+        local: as for `evaluate`.
+    """
+    schema = fed.schema
+    source = arguments.source_of(score, schema)
+    classes, subjects = _targets(schema, source, label, positive)
+    arguments.check_choice(method, "method", list(FITS))
+    if buckets is not None:
+        arguments.check_buckets(buckets)
+    if local:
+        arguments.check_local(fed)
+
+    def rule(rows: float, noise: float) -> float:
+        # A line needs fewer buckets than steps do, and BBQ chooses among coarser binnings itself.
+        by_rows = {"isotonic": 0.6, "binning": 1, "bbq": 3}[method] * rows ** (1 / 3)
+        return float(min(by_rows, 2 * (rows / noise) ** 0.4) if noise else by_rows)
+
+    maps, observed = [], []
+    with fed.plan(epsilon=epsilon, rho=rho, share=share, label="evaluation.calibrate") as plan:
+        for subject in subjects:
+            with plan.plan(share=Fraction(1, len(subjects))) as part:
+                counter = Counter(part, subject, local=local)
+                (histogram,) = measure(counter, "adaptive", buckets, rule=rule)
+            knots, values = FITS[method](histogram)
+            maps.append(Map(subject.score.position, tuple(knots.tolist()), tuple(values.tolist())))
+            points = Reliability.from_histogram(histogram).to_frame().to_numpy().tolist()
+            observed.append(tuple(_Point(*point) for point in points))
+
+    first = subjects[0]
+    assert first.label is not None
+    mapped = classes.index(classes_of(schema, label)[first.label.positive])
+    model = Calibrated(first.score.source, classes, tuple(maps), mapped if len(maps) == 1 else 1)
+    features = Schema(schema.select(features_of(model.source)).columns, draft=schema.draft)
+    return Calibrator(_Fitted(model, features, label, method, tuple(observed), plan.cost))
+
+
+def _targets(
+    schema: Schema, source: Source, label: str, positive: object
+) -> tuple[tuple[Category, ...], list[Subject]]:
+    """The classes to predict, and what to count for each map."""
+    classes = classes_of(schema, label)
+    model = None if isinstance(source, str) else decode_scorer(source)
+    if model is not None and len(classes) == 2 and positive is None:
+        positive = classes[1]
+    if model is None or len(classes) <= 2 or len(model.classes) == 2:
+        if isinstance(model, Calibrated) and len(model.maps) == 1:
+            positive = model.classes[model.positive]
+        labels = [arguments.label_of(schema, label, positive)]
+    else:
+        check_limit(len(classes), MAX_CLASSES, "classes", "Merge the rare ones.")
+        if positive is not None:
+            arguments.label_of(schema, label, positive)
+        labels = [Label(label, position) for position in range(len(classes))]
+
+    scores = [arguments.score_for(source, classes[each.positive]) for each in labels]
+    if isinstance(model, Calibrated):
+        maps = [model.maps[score.position % len(model.maps)] for score in scores]
+        scores = [Score(model.source, mapping.position) for mapping in maps]
+    if len(labels) == 1 and len(classes) > 2:
+        classes = (f"not {classes[labels[0].positive]}", classes[labels[0].positive])
+    return classes, [Subject(*pair) for pair in zip(scores, labels, strict=True)]

@@ -1,0 +1,148 @@
+"""How a party finds each row's score, class and group."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from fedsec.data import Categorical, Category, Numeric, Schema, Table
+from fedsec.errors import InvalidArgument, SchemaError
+from fedsec.federation.registry import installed_kinds
+from fedsec.limits import check_limit
+from fedsec.protocols.analytics.axes import Axis
+from fedsec.protocols.analytics.scoring import EncodedScorer, Scorer, decode_scorer
+
+Floats = NDArray[np.float64]
+Source = str | EncodedScorer
+
+MAX_CLASSES = 256
+MAX_GROUPS = 256
+
+_PROBABILITY = Numeric(0, 1)
+
+
+class Score(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A numeric column, or a model's probability of the class at `position`."""
+
+    source: Source
+    position: int = 0
+
+    def check(self, schema: Schema) -> None:
+        """Refuse a column or a model that does not fit the schema."""
+        width = 1
+        if isinstance(self.source, str):
+            schema.numeric(self.source)
+        else:
+            model = decode_scorer(self.source)
+            model.check(schema)
+            width = len(model.classes)
+        check_limit(width, MAX_CLASSES, "classes", "Merge the rare ones.")
+        if not 0 <= self.position < width:
+            raise InvalidArgument(f"The score has no class at position {self.position}.")
+
+    def domain(self, schema: Schema) -> Numeric:
+        """The bounds of the score."""
+        return schema.numeric(self.source) if isinstance(self.source, str) else _PROBABILITY
+
+    def values(self, table: Table) -> Floats:
+        """Each row's score, or NaN if it has none."""
+        if isinstance(self.source, str):
+            return table[self.source]
+        # One entry, so that a server cannot make the cache grow. A model installed anew is a miss.
+        key = (self.source, installed_kinds())
+        if table.cache.get(Score, (None,))[0] != key:
+            table.cache[Score] = key, _probabilities(decode_scorer(self.source), table)
+        probabilities: Floats = table.cache[Score][1]
+        return probabilities[:, self.position]
+
+    def describe(self) -> str:
+        """The score in plain words."""
+        return self.source if isinstance(self.source, str) else f"the {self.source.name} score"
+
+
+class Label(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A column of classes, of which the one at position `positive` stands against the rest."""
+
+    column: str
+    positive: int
+
+    def check(self, schema: Schema) -> None:
+        """Refuse a column that has no such class."""
+        if not 0 <= self.positive < len(classes_of(schema, self.column)):
+            raise InvalidArgument(f"{self.column!r} has no class at position {self.positive}.")
+
+    def codes(self, table: Table) -> NDArray[np.int64]:
+        """1 for a positive row, 0 for a negative one, and −1 if the label is missing."""
+        values: NDArray[Any] = table[self.column]
+        known = values < len(classes_of(table.schema, self.column))
+        return np.where(known, values == self.positive, -1).astype(np.int64)
+
+
+class Subject(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A score, counted apart in each stratum: a group, and within it negatives then positives."""
+
+    score: Score
+    label: Label | None = None
+    by: Axis | None = None
+
+    def shape(self, schema: Schema) -> tuple[int, int]:
+        """Check the fields, and give the numbers of groups and of classes."""
+        self.score.check(schema)
+        if self.label:
+            self.label.check(schema)
+        groups = self.by.size(schema) if self.by else 1
+        check_limit(groups, MAX_GROUPS, "groups", "Group by a column with fewer values.")
+        return groups, 2 if self.label else 1
+
+    def cells(self, table: Table, cuts: tuple[float, ...]) -> NDArray[np.int64]:
+        """Each row's cell, by stratum and then by bucket; −1 without a score or a label."""
+        scores = self.score.values(table)
+        strata = np.zeros(len(table), np.int64)
+        known = ~np.isnan(scores)
+        if self.by:
+            strata += self.by.codes(table)
+        if self.label:
+            classes = self.label.codes(table)
+            known &= classes >= 0
+            strata = 2 * strata + classes
+        buckets = np.searchsorted(cuts, scores, side="right")
+        return np.where(known, strata * (len(cuts) + 1) + buckets, -1)
+
+    def describe(self) -> str:
+        """The subject in plain words."""
+        columns = " × ".join(part.column for part in (self.by, self.label) if part)
+        return self.score.describe() + (f", by {columns}" if columns else "")
+
+
+def classes_of(schema: Schema, label: str) -> tuple[Category, ...]:
+    """The classes of a label: its categories, or 0 and 1 for a whole number between those."""
+    column = schema[label]
+    if isinstance(column, Categorical):
+        return tuple(column.categories)
+    if column.integer and (column.lower, column.upper) == (0, 1):
+        return 0, 1
+    raise SchemaError(f"The label {label!r} is numeric. Declare it as a Categorical of classes.")
+
+
+def features_of(source: Source) -> tuple[str, ...]:
+    """The columns that a score is computed from."""
+    return (source,) if isinstance(source, str) else decode_scorer(source).features
+
+
+def _probabilities(model: Scorer, table: Table) -> Floats:
+    """The model's output, in which a row that raises gets NaN and leaves the others as they are."""
+    output = np.full((len(table), len(model.classes)), np.nan)
+    pending = [(0, len(table))] if len(table) else []
+    while pending:
+        start, stop = pending.pop()
+        try:
+            rows = table if stop - start == len(table) else table.take(slice(start, stop))
+            output[start:stop] = model.probabilities(rows).reshape(len(rows), output.shape[1])
+        except Exception:
+            if (middle := (start + stop) // 2) > start:
+                pending += [(start, middle), (middle, stop)]
+    output[~np.isfinite(output)] = np.nan
+    return np.clip(output, 0, 1, out=output)
