@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import numbers
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -49,10 +48,9 @@ class Dimension(NamedTuple):
             labels = pd.Index([*column.categories, *[np.nan] * column.nullable], dtype=object)
             labels = labels if column.nullable else labels.infer_objects()
         else:
-            if bins is None or isinstance(bins, numbers.Integral):
-                axis = Axis.even(
-                    schema, name, _whole_values(name, column) if bins is None else bins
-                )
+            if bins is None or isinstance(bins, int | np.integer):
+                count = _whole_values(name, column) if bins is None else int(bins)
+                axis = Axis.even(schema, name, count)
                 edges = np.array([column.lower, *axis.cuts, column.upper + column.integer])
                 shown = list(range(len(edges) - 1))
             else:

@@ -73,7 +73,7 @@ def interpolate(edges: Floats, places: Floats, *, depth: float = _DEPTH) -> Floa
     size = np.exp(np.log(start) * (1 - outward) + np.log(np.maximum(far, start)) * outward)
     steep = (far > 2 * near) & (fraction > 0) & (fraction < 1)
     values = np.where(steep, np.where(negative, -size, size), low + (high - low) * fraction)
-    return np.clip(values, low, high)
+    return np.asarray(np.clip(values, low, high))
 
 
 def subdivide(
@@ -136,7 +136,7 @@ class Ranks:
         """The standard deviation of each edge's rank less `fraction` of the total."""
         own, with_total = self._covariances
         variance = own - 2 * fraction * with_total + fraction**2 * own[-1]
-        return np.sqrt(np.maximum(variance, 0))
+        return np.asarray(np.sqrt(np.maximum(variance, 0)))
 
     @cached_property
     def rising(self) -> Floats:

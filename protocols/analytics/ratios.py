@@ -172,7 +172,7 @@ def _farthest(totals: Floats, powers: Floats, radius: Floats, sign: int) -> Floa
         value, gradient, defined = _pearson(totals + radius[:, None] * direction, powers)
         best = np.maximum(best, np.where(defined, sign * value, np.inf))
         direction = _unit(direction + sign * _unit(gradient))
-    return sign * best
+    return best if sign > 0 else -best
 
 
 def _unit(vectors: Floats) -> Floats:

@@ -26,7 +26,7 @@ from fedsec.protocols.analytics.ranks import (
 
 _FEW_VALUES = 20
 _BRACKET = 2.5  # deviations on either side of a quantile's rank that the next round looks at
-_CELL = 3.0  # the rows worth a cell, in deviations of its noise
+_CELL = 5.0  # the rows worth a cell, in deviations of its noise
 _MAX_PIECES, _MAX_CELLS = 20, 256
 _SPARE_ERROR = 0.1  # the part of an interval's error rate that goes to earlier rounds' edges
 
@@ -97,9 +97,8 @@ class Search:
         masses = np.diff(self._rising)[cells]
         part = np.full(len(cells), 0.5)
         np.divide(self._targets - self._rising[cells], masses, out=part, where=masses > 0)
-        values = interpolate(self._known, cells + np.clip(part, 0, 1))
-        values = np.minimum(values, predecessor(self.column, self._known[cells + 1]))
-        return np.floor(values) if self.column.integer else values
+        values, ends = interpolate(self._known, cells + np.clip(part, 0, 1)), self._known[cells + 1]
+        return _typed(self.column, np.minimum(values, predecessor(self.column, ends)))
 
     def limits(self, level: float, excess: float) -> tuple[Floats, Floats]:
         """Edges that are significantly below and above each quantile.
@@ -163,12 +162,15 @@ class ExactSearch:
 
     def values(self) -> Floats:
         """Each quantile or, if there are no rows, the middle of the bounds."""
-        middle = self.low + (self.high - self.low) / 2
-        return np.floor(middle) if self.column.integer else middle
+        return _typed(self.column, self.low + (self.high - self.low) / 2)
 
     def limits(self, level: float, excess: float) -> tuple[Floats, Floats]:
         """The cell that holds each quantile."""
         return self.low, self.high
+
+
+def _typed(column: Numeric, values: Floats) -> Floats:
+    return np.floor(values) if column.integer else values
 
 
 def _merged(starts: np.ndarray, ends: np.ndarray) -> list[tuple[int, int]]:
