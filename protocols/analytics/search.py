@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fedsec.data import Numeric
 from fedsec.protocols.analytics.noise import deviations
@@ -114,7 +115,8 @@ class Search:
 
         def margins(error: float) -> Floats:
             z = max(deviations(0, 1 - error), deviations(excess, 1 - error))
-            return z * self._stderrs + np.minimum(self._stderrs, 0.5) + 1e-6  # noise is in steps
+            step: Floats = np.minimum(self._stderrs, 0.5) + 1e-6  # noise may come in whole rows
+            return np.asarray(z * self._stderrs + step)
 
         near, far = (
             margins(error * (1 - _SPARE_ERROR)),
@@ -131,7 +133,7 @@ class Search:
         values = self.values()
         return np.minimum(low, values), np.maximum(predecessor(self.column, high), values)
 
-    def _cells(self, ranks: Floats) -> np.ndarray:
+    def _cells(self, ranks: Floats) -> NDArray[np.intp]:
         if self._rising[-1] <= 0:
             return np.full(len(ranks), (len(self._known) - 1) // 2)
         return np.clip(np.searchsorted(self._rising, ranks) - 1, 0, len(self._known) - 2)
@@ -173,7 +175,7 @@ def _typed(column: Numeric, values: Floats) -> Floats:
     return np.floor(values) if column.integer else values
 
 
-def _merged(starts: np.ndarray, ends: np.ndarray) -> list[tuple[int, int]]:
+def _merged(starts: NDArray[np.intp], ends: NDArray[np.intp]) -> list[tuple[int, int]]:
     """The union of some ranges, as ranges that do not overlap."""
     ranges: list[tuple[int, int]] = []
     for start, end in sorted(zip(starts.tolist(), ends.tolist(), strict=True)):
