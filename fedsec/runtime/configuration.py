@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
@@ -14,34 +15,73 @@ from fedsec.runtime.toml_files import load_toml, save_toml
 from fedsec.secagg import Roster, Threat
 
 FILE_NAME = "federation.toml"
+LOOPBACK = "127.0.0.1"
+DEFAULT_PORT = 8750
 _FORMAT, _VERSION = "fedsec federation", 1
 
-PublicKey = Annotated[str, Meta(pattern="^[0-9a-fA-F]{64}$")]
+PublicKey = Annotated[str, Meta(pattern=r"^[0-9a-fA-F]{64}\Z")]
+Host = Annotated[str, Meta(pattern=r"^[0-9A-Za-z_.:-]{1,253}\Z")]
+Seconds = Annotated[float, Meta(gt=0, le=10**6)]
 
 
-class LocalParty(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Member(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A party, as the roster knows it."""
+
+    key: PublicKey
+
+
+class LocalParty(Member, frozen=True, kw_only=True):
     """A party whose files are on this machine. Paths are relative to the configuration."""
 
     data: str
     encoding: str = "utf-8-sig"
     ledger: str
     identity: str
-    key: PublicKey
+
+
+class RemoteParty(Member, frozen=True, kw_only=True):
+    """A party that dials in, and shows this `certificate` for its key."""
+
+    certificate: str
+
+
+class Endpoint(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """The server of remote parties.
+
+    Attributes:
+        host, port: what the parties dial.
+        listen: the address that the server binds.
+        wait: how many seconds `connect` waits for the parties.
+        timeout: how many seconds a party has to answer one message.
+        identity: the file of the server's private key, which only the analyst has.
+        certificate: the only one that the parties accept.
+    """
+
+    host: Host = LOOPBACK
+    port: Annotated[int, Meta(ge=1, le=65535)] = DEFAULT_PORT
+    listen: Host = LOOPBACK
+    wait: Seconds = 300.0
+    timeout: Seconds = 60.0
+    identity: str = "server.pem"
+    certificate: str
 
 
 class Configuration(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """What `federation.toml` holds. Paths are relative to its folder."""
+    """What every `federation.toml` holds. Paths are relative to its folder."""
 
     schema: str = "schema.toml"
     transcripts: str = "transcripts"
     budget: Budget
     threat: Threat = Threat()
-    parties: dict[str, LocalParty]
+    parties: Mapping[str, Member]
 
-    @classmethod
-    def load(cls, path: PathLike) -> Configuration:
+    @staticmethod
+    def load(path: PathLike) -> LocalConfiguration | RemoteConfiguration:
         """Read the file at `path`, or the one in that folder."""
-        return load_toml(locate(path), cls, format=_FORMAT, version=_VERSION)
+        file = locate(path)
+        if "server" in load_toml(file, dict[str, Any], format=_FORMAT, version=_VERSION):
+            return load_toml(file, RemoteConfiguration, format=_FORMAT, version=_VERSION)
+        return load_toml(file, LocalConfiguration, format=_FORMAT, version=_VERSION)
 
     def save(self, path: PathLike) -> None:
         """Write the file at `path`."""
@@ -51,6 +91,23 @@ class Configuration(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
         """The parties' names and keys, in the order of their names."""
         names = tuple(sorted(self.parties))
         return Roster(names, tuple(bytes.fromhex(self.parties[name].key) for name in names))
+
+
+class LocalConfiguration(Configuration, frozen=True, kw_only=True):
+    """A federation whose parties run in the analyst's process."""
+
+    parties: dict[str, LocalParty]
+
+
+class RemoteConfiguration(Configuration, frozen=True, kw_only=True):
+    """A federation whose parties dial in. The file holds no secret, and each keeps a copy."""
+
+    parties: dict[str, RemoteParty]
+    server: Endpoint
+
+    def __post_init__(self) -> None:
+        if not all(name.isprintable() for name in self.parties):
+            raise ValueError("a party's name holds a control character")
 
 
 def locate(path: PathLike) -> Path:

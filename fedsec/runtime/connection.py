@@ -3,28 +3,47 @@
 from __future__ import annotations
 
 import os
+import sys
+from collections.abc import Callable
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from pathlib import Path
 
 from fedsec import data
-from fedsec.accounting import Budget, SqliteLedger
 from fedsec.codec import PathLike
-from fedsec.data import Schema
-from fedsec.errors import FormatError, LedgerError
+from fedsec.data import Schema, Table
+from fedsec.errors import FormatError
 from fedsec.federation import Federation, Transcript
 from fedsec.federation.header import Terms
 from fedsec.federation.party import Party
 from fedsec.federation.server import Server
 from fedsec.federation.transcript import Opening
-from fedsec.runtime.configuration import FILE_NAME, Configuration, LocalParty, locate
+from fedsec.runtime.configuration import (
+    FILE_NAME,
+    Configuration,
+    LocalParty,
+    RemoteConfiguration,
+    locate,
+)
 from fedsec.runtime.in_process import InProcess
 from fedsec.runtime.keys import load_identity
-from fedsec.runtime.simulation import load
+from fedsec.runtime.ledger_files import open_ledger
 
 
-def connect(path: PathLike = FILE_NAME, *, record_view: bool = False) -> Federation:
+def _to_standard_error(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
+
+
+def connect(
+    path: PathLike = FILE_NAME,
+    *,
+    record_view: bool = False,
+    notify: Callable[[str], object] = _to_standard_error,
+) -> Federation:
     """Open the federation that a `federation.toml` describes.
+
+    If its parties are remote, this listens and waits for them to dial in. `notify` then gets a
+    line, from another thread, whenever one joins, leaves or is refused.
 
     Each run streams its transcript to a new file in the configuration's `transcripts` folder.
     Close the federation when done, or use it in a `with` block.
@@ -42,13 +61,18 @@ def connect(path: PathLike = FILE_NAME, *, record_view: bool = False) -> Federat
         modes=(),
         seed=os.urandom(32),
     )
+    transcript = Transcript(opening, path=_new_file(root / configuration.transcripts))
+    if isinstance(configuration, RemoteConfiguration):
+        from fedsec.runtime.network.remote import listen
+
+        return Federation(listen(root, configuration, transcript, record_view, notify))
+
     terms = opening.terms()
     with ExitStack() as on_failure:
         parties = [
             _local_party(root, name, configuration.parties[name], terms, on_failure)
             for name in roster.names
         ]
-        transcript = Transcript(opening, path=_new_file(root / configuration.transcripts))
         on_failure.pop_all()
     return Federation(Server(transcript, InProcess(parties), record_view=record_view))
 
@@ -62,27 +86,8 @@ def _local_party(
     if identity.public != bytes.fromhex(entry.key):
         raise FormatError(f"{root / entry.identity} is not the key of {name}. Restore that one.")
     frame = data.read(root / entry.data, terms.schema, encoding=entry.encoding)
-    return Party(identity, terms, load(frame, terms.schema, name), ledger)
-
-
-def open_ledger(path: Path, party: str, budget: Budget) -> SqliteLedger:
-    """A party's ledger. Until its first charge, it follows the budget in the configuration."""
-    ledger = SqliteLedger.open(path)
-    if (ledger.party, ledger.budget) == (party, budget):
-        return ledger
-    unused = ledger.length == 0
-    ledger.close()
-    if ledger.party != party:
-        raise LedgerError(
-            f"{path} is the ledger of {ledger.party}, not of {party}. Check the path."
-        )
-    if not unused:
-        raise LedgerError(
-            f"{path} has charges under {ledger.budget}, and a budget is fixed from the first "
-            "charge. Put that budget back in the configuration."
-        )
-    path.unlink()
-    return SqliteLedger.create(path, party, budget)
+    table = Table.from_frame(frame, terms.schema, source=f"the table of {name}")
+    return Party(identity, terms, table, ledger)
 
 
 def _new_file(folder: Path) -> Path:

@@ -10,7 +10,6 @@ from fedsec.accounting import Ledger
 from fedsec.errors import InvalidArgument
 from fedsec.federation import Federation
 from fedsec.federation.transport import MASK_STEP, Reply, Transport
-from fedsec.runtime.weakened import UNMASKED
 from fedsec.secagg import steps
 
 
@@ -46,6 +45,8 @@ def dropping(fed: Federation, names: Iterable[str], *, step: str = MASK_STEP) ->
 
     The steps are those of `fedsec.secagg.steps(fed.threat)`.
     """
+    from fedsec.runtime.weakened import UNMASKED  # late, so that no networked party loads it
+
     wanted = {names} if isinstance(names, str) else set(names)
     if unknown := wanted.difference(fed.roster.names):
         raise InvalidArgument(f"There is no party {unknown.pop()!r}. See `.parties`.")

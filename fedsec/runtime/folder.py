@@ -13,7 +13,13 @@ from fedsec.accounting import Budget, SqliteLedger
 from fedsec.codec import PathLike
 from fedsec.data import Schema
 from fedsec.errors import InvalidArgument
-from fedsec.runtime.configuration import FILE_NAME, Configuration, LocalParty, locate
+from fedsec.runtime.configuration import (
+    FILE_NAME,
+    Configuration,
+    LocalConfiguration,
+    LocalParty,
+    locate,
+)
 from fedsec.runtime.keys import create_identity
 from fedsec.secagg import Threat
 
@@ -35,7 +41,7 @@ def create_federation(
     Returns the path for `connect`. An existing federation or ledger is never overwritten.
     """
     root = Path(folder)
-    path, blank = root / FILE_NAME, Configuration(budget=budget, threat=threat, parties={})
+    path, blank = root / FILE_NAME, LocalConfiguration(budget=budget, threat=threat, parties={})
     if path.exists():
         raise InvalidArgument(f"{path} exists already. Edit it, or choose another folder.")
     schema_file = root / blank.schema
@@ -57,6 +63,11 @@ def add_party(path: PathLike, name: str, file: PathLike, *, encoding: str = "utf
     """Add a party with a fresh ledger. Its rows must be those of people new to the federation."""
     location = locate(path)
     configuration = Configuration.load(location)
+    if not isinstance(configuration, LocalConfiguration):
+        raise InvalidArgument(
+            f"The parties of {location} are remote. Run `fedsec server init --replace` with the "
+            "card of every party."
+        )
     if name in configuration.parties:
         raise InvalidArgument(f"There is a party {name!r} already. Choose another name.")
     _check_unused(location.parent, name)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numbers
 import os
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from fedsec import data
 from fedsec.accounting import Budget, MemoryLedger
@@ -13,16 +13,18 @@ from fedsec.codec import PathLike
 from fedsec.data import Schema, Table
 from fedsec.errors import InvalidArgument
 from fedsec.federation import Federation, Transcript
+from fedsec.federation.header import Terms
 from fedsec.federation.party import Party
 from fedsec.federation.server import Server
 from fedsec.federation.transcript import Opening
+from fedsec.federation.transport import Transport
 from fedsec.limits import MAX_PARTIES, check_limit
-from fedsec.runtime import weakened
 from fedsec.runtime.in_process import InProcess
 from fedsec.secagg import Identity, SumServer, Threat
 
 if TYPE_CHECKING:
     import pandas as pd
+    from distributed import Client
 
     Source: TypeAlias = pd.DataFrame | PathLike | Table
 
@@ -38,6 +40,7 @@ def simulate(
     seed: int | None = None,
     masking: bool = True,
     record_view: bool = False,
+    cluster: Client | None = None,
 ) -> Federation:
     """A federation of one party for each table, each with a fresh ledger in memory.
 
@@ -49,7 +52,10 @@ def simulate(
         seed: makes keys and noise repeatable, and so protects nothing from whoever knows it.
         masking: False skips the masks, for sweeps and audits. Under one seed the sums are the same.
         record_view: keeps every raw message in `fed.transcript.view`.
+        cluster: a Dask client, on whose workers the parties then live. It is one trust domain.
     """
+    from fedsec.runtime import weakened  # late, so that no networked party loads it
+
     for name, value, kind in (
         ("schema", schema, Schema),
         ("budget", budget, Budget),
@@ -73,27 +79,52 @@ def simulate(
         modes=weakened.modes(seed, masking),
         seed=weakened.entropy(seed, "server's public seed")(32),
     )
-    terms = opening.terms()
-    parties = [
-        Party(
-            identity,
-            terms,
-            load(source, schema, name),
-            MemoryLedger(name, budget),
-            protection=weakened.Weakened(index, seed, masking) if opening.modes else None,
-        )
-        for index, (identity, (name, source)) in enumerate(
-            zip(identities, sources.items(), strict=True)
+    recipes = [
+        Recipe(position, identity, source, seed, masking)
+        for position, (identity, source) in enumerate(
+            zip(identities, sources.values(), strict=True)
         )
     ]
+    transport: Transport
+    if cluster is None:
+        terms = opening.terms()
+        transport = InProcess([recipe.build(terms) for recipe in recipes])
+    else:
+        from fedsec.runtime.cluster import OnCluster
+
+        transport = OnCluster(cluster, opening, recipes, record_view=record_view)
     server = Server(
         Transcript(opening),
-        InProcess(parties),
+        transport,
         record_view=record_view,
         entropy=weakened.entropy(seed, "sessions"),
         adder=SumServer if masking else weakened.PlainAdder,
     )
     return Federation(server)
+
+
+class Recipe(NamedTuple):
+    """All that makes one simulated party, here or on a worker."""
+
+    position: int
+    identity: Identity
+    source: Source
+    seed: int | None
+    masking: bool
+
+    def build(self, terms: Terms) -> Party:
+        """Load the table, and start a ledger."""
+        from fedsec.runtime.weakened import Weakened
+
+        name = terms.roster.names[self.position]
+        protection = Weakened(self.position, self.seed, self.masking)
+        return Party(
+            self.identity,
+            terms,
+            load(self.source, terms.schema, name),
+            MemoryLedger(name, terms.budget),
+            protection=protection if protection.modes else None,
+        )
 
 
 def load(source: Source, schema: Schema, name: str) -> Table:

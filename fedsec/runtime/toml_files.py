@@ -33,7 +33,7 @@ def save_toml(path: Path, value: msgspec.Struct, *, format: str, version: int) -
     """The inverse of `load_toml`. A failure leaves any earlier file whole."""
     content = {"format": format, "version": version, **_without_none(msgspec.to_builtins(value))}
     with replacing(path) as scratch:
-        scratch.write_text(tomli_w.dumps(content), encoding="utf-8")
+        scratch.write_text(tomli_w.dumps(content, multiline_strings=True), encoding="utf-8")
 
 
 def _without_none(value: Any) -> Any:

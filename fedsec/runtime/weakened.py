@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -74,6 +74,14 @@ class _NoMasks:
 
     def advance(self, message: bytes) -> bytes:
         raise ProtocolError("a round without masks has one step")
+
+
+def combine_plain(replies: Iterable[bytes], round: Round) -> bytes:
+    """What `combine_masked` does, for vectors without masks."""
+    total = np.zeros(round.length, f"<i{round.bits // 8}")
+    for reply in replies:
+        total += np.frombuffer(reply, total.dtype)
+    return total.tobytes()
 
 
 class PlainAdder:

@@ -1,0 +1,8 @@
+"""Parties in their own processes, which dial the server over mutually authenticated TLS 1.3.
+
+enrolment            makes keys, certificates, cards and configurations
+certificates, wire   what both ends use
+settings, site, dialling     a party: its files, its owner's rules, and its connection
+listener, remote     the server: who is connected, and the transport
+ledgers              how a party shows its ledger to the server
+"""

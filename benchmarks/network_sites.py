@@ -1,0 +1,210 @@
+"""Real party processes on loopback, which can be told to fail. The tests use them too.
+
+Each is forked from a process that has already imported fedsec, so a restart takes a moment and not
+a second. It then loads its own files and dials, as `fedsec party serve` does.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import multiprocessing
+import os
+import resource
+import signal
+import socket
+import time
+from collections.abc import Callable, Sequence
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+from typing import Any, Self
+
+import pandas as pd
+from websockets.asyncio.connection import Connection
+
+import fedsec
+from fedsec import codec
+from fedsec.federation import messages
+from fedsec.runtime.network import dialling, wire
+from fedsec.runtime.network.enrolment import create_party, create_server
+from fedsec.runtime.network.remote import RemoteServer
+from fedsec.runtime.network.site import load_site
+from fedsec.secagg import steps
+
+# "kill" strikes as a step's message arrives, and the rest between working out a reply and sending
+# it, except that "disk" fails every write to a file during the step.
+FAULTS = ("kill", "kill late", "stall", "cut", "twice", "disk", "oversized", "malformed", "garbled")
+
+_PATIENCE = 120
+_processes = multiprocessing.get_context("forkserver")
+
+
+class Sites:
+    """A party for each frame, and the analyst's files, all under `root`."""
+
+    def __init__(
+        self,
+        root: Path,
+        frames: Sequence[pd.DataFrame],
+        schema: fedsec.Schema,
+        *,
+        budget: fedsec.Budget,
+        threat: fedsec.Threat,
+        allowed: Sequence[str] | None = None,
+    ) -> None:
+        self.root = root
+        self.names = [f"site-{number:02}" for number in range(len(frames))]
+        self.processes: dict[str, BaseProcess] = {}
+        self.news: list[str] = []
+        self._orders = {name: _processes.RawArray("c", 64) for name in self.names}
+        self._reservation = reserve_port()
+        self.port = self._reservation.getsockname()[1]
+        cards = []
+        for name, frame in zip(self.names, frames, strict=True):
+            (root / name).mkdir(parents=True)
+            frame.to_csv(file := root / name / "rows.csv", index=False)
+            cards.append(
+                create_party(root / name, name, file, schema, budget=budget, allowed=allowed)
+            )
+        self.config = create_server(
+            root / "analyst", cards, schema, threat=threat, port=self.port, wait=_PATIENCE
+        )
+        for name in self.names:
+            (root / name / self.config.name).write_bytes(self.config.read_bytes())
+
+    def start(self, *names: str) -> None:
+        """Start these parties, or all, unless they are running; and wake any that has stalled."""
+        _processes.set_forkserver_preload([__name__, "fedsec.protocols.analytics.queries"])
+        for name in names or self.names:
+            if name in self.processes and self.processes[name].is_alive():
+                self.signal(name, signal.SIGCONT)
+                continue
+            arguments = self.root / name, self._orders[name]
+            self.processes[name] = _processes.Process(target=_serve, args=arguments, daemon=True)
+            self.processes[name].start()
+
+    def signal(self, name: str, number: int) -> None:
+        """Signal the process of `name`."""
+        pid = self.processes[name].pid
+        assert pid is not None
+        os.kill(pid, number)
+
+    def kill(self, name: str) -> None:
+        """End the process of `name` without warning."""
+        process = self.processes.pop(name)
+        process.kill()
+        process.join()
+
+    def order(self, name: str, fault: str, step: str) -> None:
+        """Make `name` meet `fault` once, when it next comes to `step`."""
+        assert fault in FAULTS
+        self._orders[name].value = f"{step}:{fault}".encode()
+
+    def connect(self, **options: Any) -> fedsec.Federation:
+        """The analyst's end. What it reports goes to `news`."""
+        return fedsec.connect(self.config, notify=self.news.append, **options)
+
+    def recover(self, fed: fedsec.Federation) -> None:
+        """Withdraw unmet orders, and restart and wake parties until all are connected."""
+        for order in self._orders.values():
+            order.value = b""
+        assert isinstance(fed.server, RemoteServer)
+        listener = fed.server.network.listener
+
+        def everyone_is_back() -> bool:
+            self.start()
+            return all(map(listener.present, range(len(self.names))))
+
+        wait_until(everyone_is_back)
+
+    def ledger(self, name: str) -> fedsec.accounting.Ledger:
+        """The ledger of `name`, read from its own file."""
+        return fedsec.accounting.read_ledger(self.root / name / "ledger.sqlite")
+
+    def log(self, name: str) -> str:
+        """What the owner of `name` has been told."""
+        file = self.root / name / "party.log"
+        return file.read_text() if file.exists() else ""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for name in list(self.processes):
+            self.kill(name)
+        self._reservation.close()
+
+
+def reserve_port() -> socket.socket:
+    """A bound socket that does not listen: a server can still take its port, but chance cannot."""
+    reservation = socket.socket()
+    reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    reservation.bind(("127.0.0.1", 0))
+    return reservation
+
+
+def wait_until(condition: Callable[[], object]) -> None:
+    """Poll `condition`, and give up after two minutes."""
+    deadline = time.monotonic() + _PATIENCE
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"{condition} did not come true")
+        time.sleep(0.02)
+
+
+def _serve(folder: Path, order: Any) -> None:
+    logging.basicConfig(filename=folder / "party.log", level=logging.INFO, format="%(message)s")
+    logging.raiseExceptions = False
+    site = load_site(folder)
+    handle, send = site.party.handle, wire.send
+    later_steps: list[str] = []
+    fault = ""
+
+    def step_of(message: bytes) -> str:
+        kind: type = type(codec.decode(message, messages.ToParty))
+        if kind is messages.Ask:
+            later_steps[:] = steps(site.party.terms.threat)
+        if kind in (messages.Ask, messages.Advance):
+            return later_steps.pop(0)
+        return {messages.Confirm: "plan", messages.Join: "join", messages.Seal: "seal"}[kind]
+
+    def faulty_handle(message: bytes) -> bytes:
+        nonlocal fault
+        step, _, ordered = order.value.decode().partition(":")
+        if step_of(message) == step:
+            fault, order.value = ordered, b""
+        if fault == "kill":
+            signal.raise_signal(signal.SIGKILL)
+        if fault != "disk":
+            return handle(message)
+        limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+        try:
+            return handle(message)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+    async def faulty_send(connection: Connection, message: wire.Message) -> None:
+        nonlocal fault
+        due, fault = fault, ""
+        match due:
+            case "kill late":
+                signal.raise_signal(signal.SIGKILL)
+            case "stall":
+                signal.raise_signal(signal.SIGSTOP)
+            case "cut":
+                connection.transport.abort()
+                await asyncio.sleep(0)
+            case "twice":
+                await send(connection, message)
+            case "oversized":
+                message = message._replace(body=bytes(2**23))
+            case "malformed":
+                await connection.send(b"\x1b[2J")
+            case "garbled":
+                message = message._replace(body=b"\xc1\x1b[2J")
+        await send(connection, message)
+
+    site.party.handle = faulty_handle  # type: ignore[method-assign]
+    wire.send = faulty_send
+    dialling.serve(site)

@@ -1,0 +1,172 @@
+"""`fedsec party`: what the owner of one party's rows runs, on the machine that holds them."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from fedsec.accounting import Budget
+from fedsec.cli import options
+from fedsec.cli.report import Report
+from fedsec.cli.terminal import plain
+from fedsec.data import Schema
+from fedsec.display import Summary
+from fedsec.errors import FormatError
+from fedsec.runtime.network.settings import FILE_NAME
+
+if TYPE_CHECKING:
+    from fedsec.runtime.network.site import Site
+
+_DEFAULT_SETTINGS = Path(FILE_NAME)
+
+PartyConfig = Annotated[
+    Path, typer.Option("--config", "-c", metavar="PATH", help="The party's file, or its folder.")
+]
+
+
+def register(app: typer.Typer) -> None:
+    """Add the commands."""
+    group = typer.Typer(help="Take part in a federation from your own machine.")
+    for command in (init, check, serve):
+        group.command()(command)
+    app.add_typer(group, name="party")
+
+
+def init(
+    file: Annotated[Path, typer.Argument(help="Your rows: CSV, TSV, gzip, Parquet or Excel.")],
+    name: Annotated[str, typer.Option(help="What the other parties know you as.")],
+    epsilon: Annotated[
+        float, typer.Option("--epsilon", "-e", help="The most that these rows may ever spend.")
+    ],
+    delta: Annotated[float, typer.Option(help="0 asks for pure differential privacy.")] = 1e-6,
+    neighbours: Annotated[
+        str,
+        typer.Option(metavar="RELATION", help="add-remove, or replace if row counts are public."),
+    ] = "add-remove",
+    schema: Annotated[
+        Path, typer.Option(metavar="FILE", help="The public schema that everyone has agreed on.")
+    ] = Path("schema.toml"),
+    allow: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KIND", help="Run only such queries: 'analytics.*'. Repeatable."),
+    ] = None,
+    module: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Import this module for its queries. Repeatable."),
+    ] = None,
+    encoding: Annotated[
+        str, typer.Option(metavar="NAME", help="That of a text file, such as cp1252.")
+    ] = "utf-8-sig",
+    out: Annotated[
+        Path, typer.Option("--out", "-o", metavar="FOLDER", help="Where the party's files go.")
+    ] = Path(),
+    json: options.Json = False,
+) -> None:
+    """Make a key, a ledger, your settings, and a card to send to the analyst."""
+    from fedsec.runtime.network.enrolment import create_party
+
+    with Report(json) as report:
+        relation: Any = neighbours.lower()  # Budget checks it
+        budget = Budget(epsilon, delta, neighbours=relation)
+        if not schema.exists():
+            raise FormatError(
+                f"There is no {schema}. Get the schema from the analyst, and name it with --schema."
+            )
+        card = create_party(
+            out,
+            name,
+            file,
+            Schema.load(schema),
+            budget=budget,
+            encoding=encoding,
+            allowed=allow or None,
+            query_modules=module or (),
+        )
+        title = f"Wrote {out / FILE_NAME}, with a key and an empty ledger for {name}"
+        note = f"Budget: epsilon {budget.epsilon:g} and delta {budget.delta:g}"
+        report.show(Summary(title, notes=(note,)), card=card, budget=budget)
+        report.say(
+            "Next:\n"
+            f"  1. Send {card} to the analyst. It is public; send no other file.\n"
+            f"  2. Put the federation.toml that you get back beside {out / FILE_NAME}.\n"
+            "  3. Run `fedsec party check` there, and compare its fingerprint with the others'."
+        )
+
+
+def check(config: PartyConfig = _DEFAULT_SETTINGS, json: options.Json = False) -> None:
+    """Read your file against the schema, and show the terms and their fingerprint."""
+    import pandas as pd
+
+    from fedsec.runtime.network.site import fingerprint, load_site
+
+    with Report(json) as report:
+        site = load_site(config)
+        terms, server = site.party.terms, site.server
+        roster = pd.DataFrame(
+            {"party": terms.roster.names, "key": [key.hex()[:16] for key in terms.roster.keys]}
+        )
+        title = f"{site.settings.name} is ready: {site.rows:,} rows fit the schema"
+        report.show(
+            Summary(title, roster, _terms_in_words(site)),
+            rows=site.rows,
+            fingerprint=fingerprint(terms, server),
+            kinds=sorted(site.kinds),
+            budget=terms.budget,
+            threat=terms.threat,
+        )
+        report.say(
+            f"Fingerprint: {fingerprint(terms, server)}\n"
+            "Before you serve, confirm it with the other owners directly, not through the analyst."
+        )
+
+
+def serve(config: PartyConfig = _DEFAULT_SETTINGS) -> None:
+    """Dial the server and answer its questions, within your budget, until interrupted."""
+    from fedsec.runtime.network import dialling
+    from fedsec.runtime.network.site import fingerprint, load_site
+
+    with Report(json=False) as report:
+        site = load_site(config)
+        title = f"Serving {site.settings.name}, under {fingerprint(site.party.terms, site.server)}"
+        report.show(Summary(title, notes=_terms_in_words(site)))
+        with _logging(), suppress(KeyboardInterrupt):
+            dialling.serve(site)
+        report.say("Stopped.")
+
+
+def _terms_in_words(site: "Site") -> tuple[str, ...]:
+    terms, allowed = site.party.terms, site.settings.allowed_kinds
+    threat, budget, ledger = terms.threat, terms.budget, site.party.ledger
+    relation = "replacing" if budget.neighbours == "replace" else "adding or removing"
+    cohort = "every party" if threat.min_cohort is None else f"at least {threat.min_cohort} parties"
+    return (
+        f"Server: {site.server.host}, port {site.server.port}",
+        f"Budget: epsilon {ledger.epsilon:.4g} of {budget.epsilon:g} spent, at delta "
+        f"{budget.delta:g}, for {relation} a {terms.schema.unit}",
+        f"Threat: the server ({threat.server}) together with any {threat.colluders} of the parties",
+        f"Rounds: {cohort} asked, and up to {threat.dropouts} may drop out",
+        f"Queries: {'every installed kind' if allowed is None else ', '.join(sorted(site.kinds))}",
+        f"Ledger: the server {'may' if site.settings.share_ledger else 'may not'} read it",
+    )
+
+
+class _Terminal(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        stamp = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(record.created))
+        with suppress(OSError):  # the ledger is the record, so a closed terminal stops nothing
+            print(stamp, plain(self.format(record), lines=True).plain, flush=True)
+
+
+@contextmanager
+def _logging() -> Iterator[None]:
+    log, handler = logging.getLogger("fedsec.party"), _Terminal()
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)

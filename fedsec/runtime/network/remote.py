@@ -1,0 +1,180 @@
+"""The transport and the server for parties that dial in."""
+
+from __future__ import annotations
+
+import asyncio
+import queue
+import time
+import warnings
+import weakref
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from fractions import Fraction
+from pathlib import Path
+
+from fedsec.accounting import Ledger
+from fedsec.errors import FedsecWarning, ProtocolError, RoundAborted
+from fedsec.federation.header import Header, Terms
+from fedsec.federation.messages import Item
+from fedsec.federation.server import Server
+from fedsec.federation.transcript import Released, Transcript
+from fedsec.federation.transport import MASK_STEP, Reply
+from fedsec.federation.views import View
+from fedsec.runtime.configuration import RemoteConfiguration
+from fedsec.runtime.network import wire
+from fedsec.runtime.network.ledgers import MAX_LEDGER_BYTES, LedgerCopies
+from fedsec.runtime.network.listener import Link, Listener
+from fedsec.secagg import steps
+
+_REJOIN_SECONDS = 5  # several times a party's pause between two dials
+_LEDGER_STEP = "ledger"
+_NAMES_SHOWN = 5
+
+
+class Network:
+    """Asks all parties at once, and gives each the same `timeout` to answer."""
+
+    def __init__(self, listener: Listener, terms: Terms, timeout: float) -> None:
+        self.listener = listener
+        self._terms, self._timeout = terms, timeout
+        self._round_links: dict[int, Link] = {}
+        self._vector_bytes = 0
+        self._copies = LedgerCopies(terms.roster.names)
+        self._close = weakref.finalize(self, listener.close)
+
+    def gather(self, seconds: float) -> None:
+        """Wait for everyone to dial in, but only briefly once a round could do without the rest."""
+        listener, names, threat = self.listener, self._terms.roster.names, self._terms.threat
+
+        def at_most(missing: int) -> Callable[[], bool]:
+            return lambda: len(names) - len(listener.joined) <= missing
+
+        async def wait() -> dict[str, str]:
+            await listener.until(at_most(threat.dropouts), seconds)
+            if at_most(threat.dropouts)():
+                await listener.until(at_most(0), min(seconds, _REJOIN_SECONDS))
+            away = (party for party in range(len(names)) if party not in listener.joined)
+            return {names[party]: listener.absence(party) for party in away}
+
+        absent = listener.submit(wait()).result()
+        if len(names) - len(absent) < (threat.min_cohort or len(names)) - threat.dropouts:
+            strangers = "".join(f" A stranger was refused: {why}." for why in {*listener.strangers})
+            raise RoundAborted(
+                f"After {seconds:g} s, these parties have not joined: {_listed(absent)}."
+                f"{strangers} Each must run `fedsec party serve` with the same federation.toml and "
+                "schema; its log says what it met.",
+                tuple(absent),
+            )
+        if absent:
+            warnings.warn(f"Going on without {_listed(absent)}.", FedsecWarning, stacklevel=4)
+
+    def unconfirmed(self, members: Sequence[int]) -> int:
+        """How many of `members` are away, or have dialled again since they last answered a plan."""
+        links = self.listener.links
+        return sum(not (self.listener.present(p) and links[p].confirmed) for p in members)
+
+    def expect(self, header: Header) -> None:
+        """Note the size of a round's vectors, and tie the round to the present connections.
+
+        A party that restarts has lost the round's secrets, so until the next it counts as dropped.
+        """
+        self._vector_bytes = sum(part.length for part in header.parts) * header.bits // 8
+        self._round_links = self.listener.links.copy()
+
+    def exchange(self, requests: Iterable[tuple[int, bytes]], step: str) -> Iterator[Reply]:
+        replies: queue.SimpleQueue[Reply | None] = queue.SimpleQueue()
+
+        async def ask(party: int, message: bytes) -> None:
+            try:
+                replies.put(Reply((party,), await self._ask(party, message, step)))
+            except ProtocolError as error:
+                replies.put(Reply((party,), None, str(error)))
+
+        async def ask_all(questions: list[tuple[int, bytes]]) -> None:
+            await asyncio.gather(*(ask(*question) for question in questions))
+
+        asking = self.listener.submit(ask_all(list(requests)))
+        asking.add_done_callback(lambda _: replies.put(None))
+        try:
+            yield from iter(replies.get, None)
+            if asking.cancelled():
+                raise RoundAborted("The federation was closed while the parties were answering.")
+            asking.result()
+        finally:
+            asking.cancel()
+
+    def ledgers(self) -> Mapping[str, Ledger]:
+        """Verified copies, as of now, from the parties that are here and that share theirs."""
+        copies, withheld = self._copies.update(lambda asked: self.exchange(asked, _LEDGER_STEP))
+        if withheld:
+            message = f"No ledger came from {_listed(withheld)}. Ask each owner for an export."
+            if not copies:
+                raise RoundAborted(message, tuple(withheld))
+            warnings.warn(message, FedsecWarning, stacklevel=3)
+        return copies
+
+    def close(self) -> None:
+        self._close()
+
+    async def _ask(self, party: int, message: bytes, step: str) -> bytes:
+        listener = self.listener
+        if step == "plan" and party in listener.links and not listener.present(party):
+            away = time.monotonic() - (listener.links[party].ended or time.monotonic())
+            patience = min(_REJOIN_SECONDS, self._timeout) - away
+            await listener.until(lambda: listener.present(party), patience)
+        links = self._round_links if step in steps(self._terms.threat) else listener.links
+        if (link := links.get(party)) is None:
+            raise ProtocolError(listener.absence(party))
+        subject, limit = wire.Subject.PROTOCOL, wire.overhead(self._terms)
+        if step == MASK_STEP:
+            limit += self._vector_bytes
+        elif step == _LEDGER_STEP:
+            subject, limit = wire.Subject.LEDGER, MAX_LEDGER_BYTES
+        reply = await link.ask(subject, message, limit, self._timeout)
+        link.confirmed |= step == "plan"
+        return reply
+
+
+class RemoteServer(Server):
+    """A server that starts no round which it already knows must fail."""
+
+    def __init__(self, transcript: Transcript, network: Network, *, record_view: bool) -> None:
+        super().__init__(transcript, network, record_view=record_view)
+        self.network = network
+        self.watchers.append(network.expect)
+
+    def release(
+        self,
+        members: Sequence[int],
+        view: View,
+        label: str,
+        items: tuple[Item, ...],
+        on_charge: Callable[[Collection[int]], None],
+    ) -> Released:
+        if self.network.unconfirmed(members) > self.terms.threat.dropouts:
+            # A restarted party gets new keys, and an absent one is missed before the others pay.
+            self.confirm(members, Fraction(0))
+        return super().release(members, view, label, items, on_charge)
+
+
+def listen(
+    root: Path,
+    configuration: RemoteConfiguration,
+    transcript: Transcript,
+    record_view: bool,
+    notify: Callable[[str], object],
+) -> RemoteServer:
+    """Open the port, and return once the parties have dialled in."""
+    terms, endpoint = transcript.opening.terms(), configuration.server
+    network = Network(Listener(root, configuration, terms, notify), terms, endpoint.timeout)
+    try:
+        network.gather(endpoint.wait)
+        return RemoteServer(transcript, network, record_view=record_view)
+    except BaseException:
+        network.close()
+        raise
+
+
+def _listed(reasons: Mapping[str, str]) -> str:
+    shown = [f"{name} ({reason})" for name, reason in reasons.items()][:_NAMES_SHOWN]
+    more = len(reasons) - len(shown)
+    return "; ".join(shown) + (f"; and {more:,} more" if more else "")

@@ -1,0 +1,82 @@
+"""`party.toml`, which only a party's owner edits, and the public card that the owner sends out."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from fedsec.accounting import Budget
+from fedsec.codec import PathLike
+from fedsec.data import Dialect
+from fedsec.errors import FormatError
+from fedsec.runtime import configuration
+from fedsec.runtime.toml_files import load_toml, save_toml
+
+FILE_NAME = "party.toml"
+NAME_PATTERN = r"\w(?:[\w .-]{0,98}\w)?"
+_SETTINGS, _CARD, _VERSION = "fedsec party", "fedsec party card", 1
+
+Name = Annotated[str, Meta(pattern=rf"^{NAME_PATTERN}\Z")]
+
+
+class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """What `party.toml` holds. Paths are relative to its folder.
+
+    Attributes:
+        federation: the owner's own copy of the roster, the threat model and the server's address.
+        allowed_kinds: the kinds of query that the party runs, such as "analytics.*"; None for all.
+        query_modules: modules to import, from the party's folder too, for the kinds they register.
+        share_ledger: whether the server may read the ledger.
+        dialect: how the data file is read, whatever its rows hold.
+    """
+
+    name: Name
+    data: str
+    encoding: str = "utf-8-sig"
+    schema: str = "schema.toml"
+    federation: str = configuration.FILE_NAME
+    identity: str = "identity.pem"
+    ledger: str = "ledger.sqlite"
+    allowed_kinds: tuple[str, ...] | None = None
+    query_modules: tuple[str, ...] = ()
+    share_ledger: bool = True
+    budget: Budget
+    dialect: Dialect
+
+    @classmethod
+    def load(cls, path: Path) -> Settings:
+        """Read the file at `path`."""
+        return load_toml(path, cls, format=_SETTINGS, version=_VERSION)
+
+    def save(self, path: Path) -> None:
+        """Write the file at `path`."""
+        save_toml(path, self, format=_SETTINGS, version=_VERSION)
+
+
+class Card(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """All that the analyst needs to know of a party. Nothing on it depends on rows."""
+
+    name: Name
+    certificate: str
+    budget: Budget
+
+    @classmethod
+    def load(cls, path: Path) -> Card:
+        """Read the file at `path`."""
+        return load_toml(path, cls, format=_CARD, version=_VERSION)
+
+    def save(self, path: Path) -> None:
+        """Write the file at `path`."""
+        save_toml(path, self, format=_CARD, version=_VERSION)
+
+
+def locate(path: PathLike) -> Path:
+    """The settings file that `path` names, or that the folder `path` holds."""
+    file = Path(path, FILE_NAME) if Path(path).is_dir() else Path(path)
+    if not file.exists():
+        raise FormatError(
+            f"There is no {file}. Run `fedsec party init` with the party's data file."
+        )
+    return file

@@ -1,0 +1,126 @@
+"""Numbered messages over a WebSocket, the same at both ends.
+
+Each end first sends its terms, as message 0. Then the server asks, with ever higher numbers, and a
+reply bears its question's number: so neither a late reply nor a repeat is taken for anything else.
+A message travels in pieces, each of which states the whole length, so that one past its limit is
+refused at the first piece.
+"""
+
+from __future__ import annotations
+
+import enum
+import logging
+import struct
+from typing import Any, NamedTuple
+
+from websockets.asyncio.connection import Connection
+from websockets.exceptions import ConnectionClosed
+from websockets.frames import CloseCode
+
+from fedsec import codec
+from fedsec.errors import ProtocolError
+from fedsec.federation.header import Terms
+
+VERSION = 1
+HANDSHAKE_SECONDS = 20
+CLOSING_SECONDS = 2
+REFUSED = CloseCode.POLICY_VIOLATION
+REPLACED = 4001  # closes a connection when the same party makes a newer one
+
+_HEAD = struct.Struct(">QBII")  # number, subject, length, offset
+_PIECE_BYTES = 2**18
+_GREETING_BYTES = 2**12
+_BYTES_PER_NEIGHBOUR = 256  # keys, shares and signatures of one party, in any step
+
+_quiet = logging.Logger("fedsec.websockets", logging.CRITICAL)  # its lines may quote a peer
+
+OPTIONS: dict[str, Any] = {
+    "compression": None,
+    "max_size": _HEAD.size + _PIECE_BYTES,
+    "max_queue": 4,
+    "open_timeout": HANDSHAKE_SECONDS,
+    "close_timeout": CLOSING_SECONDS,
+    "logger": _quiet,
+}
+
+
+class Subject(enum.IntEnum):
+    """Whom a message is for."""
+
+    GREETING = 0
+    PROTOCOL = 1
+    LEDGER = 2
+
+
+class Message(NamedTuple):
+    number: int
+    subject: int
+    body: bytes
+
+
+async def send(connection: Connection, message: Message) -> None:
+    """Send `message` in pieces."""
+    number, subject, body = message
+    for offset in range(0, len(body) or 1, _PIECE_BYTES):
+        head = _HEAD.pack(number, subject, len(body), offset)
+        await connection.send(head + body[offset : offset + _PIECE_BYTES])
+
+
+async def receive(connection: Connection, least: int, limit: int) -> Message:
+    """The next whole message with a number from `least` up, and of at most `limit` bytes."""
+    body = bytearray()
+    while True:
+        piece = await connection.recv(decode=False)
+        if len(piece) < _HEAD.size:
+            raise ProtocolError("a malformed message, with its head cut short")
+        number, subject, length, offset = _HEAD.unpack_from(piece)
+        if number > least:  # the sender has given up any earlier message
+            least, body = number, bytearray()
+        if number < least or offset < len(body):
+            continue
+        if length > limit:
+            raise ProtocolError(f"an oversized message of {length:,} bytes, where {limit:,} fit")
+        if offset != len(body) or len(piece) - _HEAD.size != min(length - offset, _PIECE_BYTES):
+            raise ProtocolError("a malformed message, whose pieces do not fit together")
+        body += memoryview(piece)[_HEAD.size :]
+        if len(body) == length:
+            return Message(number, subject, bytes(body))
+
+
+async def greet(connection: Connection, terms: Terms) -> None:
+    """Exchange terms with the peer, and raise `ProtocolError` for the first that differs."""
+    ours = {"transport version": str(VERSION), **terms.outline}
+    await send(connection, Message(0, Subject.GREETING, codec.encode(ours)))
+    greeting = await receive(connection, 0, _GREETING_BYTES)
+    theirs: dict[str, str] = codec.decode(greeting.body, dict[str, str])
+    for name, value in ours.items():
+        if theirs.get(name) != value:
+            raise ProtocolError(f"the party and the server differ in their {name}")
+
+
+def overhead(terms: Terms) -> int:
+    """The most that a message needs apart from queries or a vector. A refusal fits too."""
+    return 2**14 + _BYTES_PER_NEIGHBOUR * len(terms.roster)
+
+
+def printable(text: object) -> str:
+    """`text`, which may quote a peer, without anything that a terminal would obey."""
+    return "".join(filter(str.isprintable, str(text)[:2000]))
+
+
+def explain(closed: ConnectionClosed) -> str:
+    """Why a connection ended."""
+    if closed.rcvd is not None and closed.rcvd.code == REFUSED:
+        return f"the other end hung up, saying {printable(closed.rcvd.reason)!r}"
+    if closed.sent is not None and not closed.rcvd_then_sent:
+        if closed.sent.code == CloseCode.MESSAGE_TOO_BIG:
+            return "an oversized message"
+        if closed.sent.code in (CloseCode.PROTOCOL_ERROR, CloseCode.INVALID_DATA):
+            return "a malformed message"
+    return "the connection was lost" if closed.rcvd is None else "the connection was closed"
+
+
+async def hang_up(connection: Connection, reason: str, code: int = REFUSED) -> None:
+    """Close with a reason, in bounded time even if the peer has stopped reading."""
+    connection.loop.call_later(CLOSING_SECONDS, connection.transport.abort)
+    await connection.close(code, reason.encode("ascii", "replace")[:120].decode())
