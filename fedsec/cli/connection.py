@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from fedsec.cli.names import narrowed
-from fedsec.cli.terminal import status
+from fedsec.cli.terminal import emit, plain, status
 from fedsec.errors import FormatError, InvalidArgument
 from fedsec.federation import Federation
 from fedsec.federation.header import Header
 from fedsec.runtime import Configuration, connect
-from fedsec.runtime.configuration import locate
+from fedsec.runtime.configuration import RemoteConfiguration, locate
 
 
 @contextmanager
@@ -21,7 +21,7 @@ def connected(
     """The rows of a stored federation that meet `where`, once `outputs` prove writable."""
     check_outputs(outputs, config)
     with status("Opening the federation"):
-        federation = connect(config)
+        federation = connect(config, notify=lambda line: emit(plain(line, "dim"), stderr=True))
     with federation, progress(federation):
         yield narrowed(federation, where)
 
@@ -63,13 +63,14 @@ def check_outputs(
             raise FormatError(f"Cannot write {path}: {error.strerror}. Check the path.") from None
 
 
-def own_files(config: Path) -> Iterator[Path]:
+def own_files(config: Path) -> list[Path]:
     """Every file that the federation at `config` needs, and that no output may replace."""
     location = locate(config).resolve()
     configuration = Configuration.load(location)
-    yield location
-    yield (location.parent / configuration.schema).resolve()
-    for party in configuration.parties.values():
-        for field in ("data", "ledger", "identity"):
-            if place := getattr(party, field, None):  # a remote party keeps its own files
-                yield (location.parent / place).resolve()
+    places = [location.name, configuration.schema]
+    if isinstance(configuration, RemoteConfiguration):
+        places.append(configuration.server.identity)
+    else:
+        for party in configuration.parties.values():
+            places += [party.data, party.ledger, party.identity]
+    return [(location.parent / place).resolve() for place in places]

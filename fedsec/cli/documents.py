@@ -23,8 +23,8 @@ if TYPE_CHECKING:
 def describe(result: Displayed | Summary) -> dict[str, object]:
     """A result's title, its whole table, its notes and its cost."""
     title, table, notes = result if isinstance(result, Summary) else result.summary()
-    if hasattr(result, "to_frame"):
-        table = result.to_frame()
+    if to_frame := getattr(result, "to_frame", None):
+        table = to_frame()
     fields = {"title": title, "table": table, "notes": notes, "cost": getattr(result, "cost", None)}
     return {name: value for name, value in fields.items() if value is not None}
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import decimal
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,8 @@ from fedsec.display import Summary, format_number
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_SHOWN_DIGITS_DOWN = decimal.Context(prec=4, rounding=decimal.ROUND_FLOOR)
 
 
 def overview(ledgers: Collection[Ledger]) -> Summary:
@@ -22,14 +25,15 @@ def overview(ledgers: Collection[Ledger]) -> Summary:
             ledger.length,
             ledger.epsilon,
             ledger.budget.epsilon,
-            ledger.remaining_epsilon,
+            _available(ledger),
         )
         for ledger in ledgers
     ]
     table = pd.DataFrame(rows, columns=["party", "charges", "spent", "budget", "available"])
     worst = max(ledgers, key=lambda ledger: ledger.epsilon)
+    who = worst.party if len(ledgers) == 1 else "The worst-off party"
     title = (
-        f"The worst-off party has spent epsilon {format_number(worst.epsilon)} of "
+        f"{who} has spent epsilon {format_number(worst.epsilon)} of "
         f"{worst.budget.epsilon:g}, at delta {worst.budget.delta:g}"
     )
     notes = ["Available is the largest epsilon that one more call can have."]
@@ -50,3 +54,8 @@ def all_entries(ledgers: Collection[Ledger]) -> pd.DataFrame:
     frames = [ledger.to_frame().reset_index() for ledger in ledgers]
     table = pd.concat([frame for frame in frames if len(frame)] or frames, ignore_index=True)
     return table.assign(time=[time.isoformat() for time in table["time"]])
+
+
+def _available(ledger: Ledger) -> float:
+    """Rounded down, so that a call for the very number that is shown fits."""
+    return float(_SHOWN_DIGITS_DOWN.create_decimal(repr(float(ledger.remaining_epsilon))))

@@ -37,7 +37,7 @@ def plain(text: object, style: str = "", *, lines: bool = False) -> Text:
 
 def emit(*renderables: RenderableType, stderr: bool = False) -> None:
     """Print, after clearing any progress line. In a file or a pipe, no line is wrapped."""
-    for live in _statuses:
+    for live in tuple(_statuses):
         live.stop()
     console = Console(stderr=stderr, highlight=False)
     for renderable in renderables:
@@ -94,10 +94,8 @@ def table(frame: pd.DataFrame) -> Table:
         grid.add_column(plain(name), justify="right" if numeric else "left", overflow="fold")
     for position, row in enumerate(shown.itertuples(index=False, name=None)):
         if hidden > 0 and position == half:
-            grid.add_row("...")
+            grid.add_row(plain(f"({hidden:,} more rows)", "dim"))
         grid.add_row(*map(plain, [*map(_label, row[:labels]), *map(_cell, row[labels:])]))
-    if hidden > 0:
-        grid.caption = plain(f"{hidden:,} more rows are in --json and --out")
     return grid
 
 
@@ -105,7 +103,9 @@ def _label(value: object) -> object:
     import pandas as pd
 
     if isinstance(value, pd.Interval) and value.closed == "left":
-        return f"[{value.left:.10g}, {value.right:.10g})"
+        # Narrow bins far from 0 need more digits to be told apart.
+        digits = 6 if abs(value.left) + abs(value.right) < 1000 * min(value.length, 1000) else 12
+        return f"[{value.left:.{digits}g}, {value.right:.{digits}g})"
     if isinstance(value, float):
         return "missing" if math.isnan(value) else f"{value:.10g}"
     return "missing" if value is None else value

@@ -20,7 +20,10 @@ def spent(sites):
 
 def test_it_agrees_with_the_library_and_needs_only_ledgers(spent):
     with fedsec.connect() as federation:
-        expected = federation.ledger.epsilon, federation.ledger.remaining_epsilon
+        expected = (
+            federation.ledger.epsilon,
+            pytest.approx(federation.ledger.remaining_epsilon, 1e-3),
+        )
     for file in Path().glob("*.csv"):
         file.unlink()
     Path("schema.toml").unlink()
@@ -28,6 +31,12 @@ def test_it_agrees_with_the_library_and_needs_only_ledgers(spent):
     rows = spent.ok("ledger")["table"]
     assert [(row["spent"], row["available"]) for row in rows] == [expected] * 3
     assert 2 < expected[0] < 3
+
+
+def test_what_is_shown_as_available_can_be_spent(spent):
+    available = spent("ledger north").out.splitlines()[3].split()[-1]
+    assert spent(f"stats count --epsilon {float(available) + 0.002}").code == ExitCode.BUDGET
+    assert spent(f"stats count --epsilon {available}").code == ExitCode.OK
 
 
 def test_entries(spent):
@@ -76,7 +85,7 @@ def test_a_faulty_ledger_is_named_and_the_rest_are_shown(spent, damage):
     assert outcome.code == ExitCode.LEDGER
     assert "north.sqlite" in outcome.json["error"]["message"]
     assert [row["party"] for row in outcome.json["table"]] == ["east", "south"]
-    assert spent("stats count --epsilon 0.1").code == ExitCode.LEDGER
+    assert "north.sqlite" in spent("stats count --epsilon 0.1 --json").json["error"]["message"]
 
 
 def test_the_budget_follows_the_configuration_until_the_first_charge(sites):

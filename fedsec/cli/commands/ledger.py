@@ -17,7 +17,7 @@ from fedsec.data.spelling import fold_name
 from fedsec.display import Summary
 from fedsec.errors import FormatError, InvalidArgument, LedgerError
 from fedsec.runtime import Configuration
-from fedsec.runtime.configuration import locate
+from fedsec.runtime.configuration import RemoteConfiguration, locate
 
 
 def register(app: typer.Typer) -> None:
@@ -64,16 +64,18 @@ def ledger(
 
 
 def _read(config: Path, party: str | None, report: Report) -> tuple[list[Ledger], list[str]]:
-    """The sound ledgers that are on this machine, and what is wrong with the rest."""
+    """The sound ledgers, and what is wrong with the rest."""
     location = locate(config)
     configuration = Configuration.load(location)
+    if isinstance(configuration, RemoteConfiguration):
+        raise InvalidArgument(
+            f"The parties of {location} are remote, and keep their own ledgers. Read a party's "
+            "ledger, or a JSON copy that it has sent you, with `fedsec ledger --file FILE`."
+        )
     names = sorted(configuration.parties)
-    ledgers, faults, remote = [], [], []
+    ledgers, faults = [], []
     for name in names if party is None else [_party(names, party)]:
-        place = getattr(configuration.parties[name], "ledger", None)
-        if place is None:
-            remote.append(name)
-            continue
+        place = configuration.parties[name].ledger
         try:
             found = read_ledger(location.parent / place)
         except (LedgerError, FormatError) as error:
@@ -88,12 +90,6 @@ def _read(config: Path, party: str | None, report: Report) -> tuple[list[Ledger]
         else:
             ledgers.append(found)
             report.warn(f"{name} has charges under {found.budget}. Put that back in {location}.")
-    if remote:
-        report.record(remote=remote)
-        report.warn(
-            f"Remote parties keep their own ledgers: {', '.join(remote)}. Each can run "
-            "`fedsec ledger --file LEDGER`, and export a copy for you with --out."
-        )
     return ledgers, faults
 
 

@@ -43,9 +43,9 @@ def register(app: typer.Typer) -> None:
 
 def stats(
     statistic: Annotated[
-        Statistic, typer.Argument(metavar="STATISTIC", case_sensitive=False, show_choices=False)
+        Statistic, typer.Argument(case_sensitive=False, help="What to compute.")
     ] = Statistic.DESCRIBE,
-    columns: Annotated[list[str] | None, typer.Argument(metavar="[COLUMN]...")] = None,
+    columns: Annotated[list[str] | None, typer.Argument(help="Of which columns.")] = None,
     by: Annotated[
         list[str] | None,
         typer.Option(
@@ -174,7 +174,7 @@ def _ask(
     return analytics.together(federation, each, **price)
 
 
-def _fields(result: Any) -> dict[str, object]:
+def _fields(result: Any) -> dict[str, Any]:
     """What the JSON has beside the table."""
     if isinstance(getattr(result, "value", None), int | float):
         return {"value": result.value, "stderr": result.stderr, "interval": result.interval()}

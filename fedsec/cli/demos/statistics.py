@@ -71,7 +71,7 @@ def _compare(
     demo: Demo, key: str, title: str, result: Any, true: Any, labels: dict[str, Any] | None = None
 ) -> Summary:
     table: pd.DataFrame = result.to_frame()[["estimate", "low", "high"]]
-    table = table.assign(true=np.asarray(true))
+    table = table.assign(true=np.asarray(true, float))
     if labels:
         table = table.assign(**labels).set_index(list(labels))
     inside = table["true"].between(table["low"], table["high"])
