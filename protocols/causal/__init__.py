@@ -1,0 +1,8 @@
+"""Causal structure learning: one graph from the rows of all parties, through masked sums alone."""
+
+from fedsec.protocols.causal.comparison import Comparison, compare
+from fedsec.protocols.causal.examples import Example, example
+from fedsec.protocols.causal.graph import Graph, load
+from fedsec.protocols.causal.learning import learn
+
+__all__ = ["Comparison", "Example", "Graph", "compare", "example", "learn", "load"]

@@ -1,0 +1,82 @@
+"""How far a learned graph is from a known one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Set
+from dataclasses import dataclass
+
+from fedsec.data.columns import list_choices
+from fedsec.display import Displayed, Summary
+from fedsec.errors import InvalidArgument, SchemaError
+from fedsec.protocols.causal.dags import Acyclic, compelled
+from fedsec.protocols.causal.graph import Graph
+from fedsec.protocols.causal.knowledge import Edge, name_pairs
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison(Displayed):
+    """Scores against a known graph.
+
+    Attributes:
+        skeleton_f1: F1 over edges, whatever their direction.
+        directed_f1: F1 over arcs. Even a perfect learner may score below 1, as data leave some
+            directions open.
+        shd: the edges that are missing, extra or reversed, each counted once.
+        cpdag_shd: the same between the two graphs' equivalence classes, so 0 for a perfect learner.
+    """
+
+    skeleton_f1: float
+    directed_f1: float
+    shd: int
+    cpdag_shd: int
+
+    def summary(self) -> Summary:
+        return Summary(
+            f"Against the known graph: skeleton F1 {self.skeleton_f1:.2f}, directed F1 "
+            f"{self.directed_f1:.2f}, SHD {self.shd:,}, CPDAG-SHD {self.cpdag_shd:,}"
+        )
+
+
+def compare(learned: Graph | Iterable[Edge], truth: Graph | Iterable[Edge]) -> Comparison:
+    """Score `learned` against `truth`: each a graph, a networkx or pgmpy DAG, or a list of arcs.
+
+    >>> compare([("a", "b"), ("b", "c")], [("b", "a"), ("b", "c")])
+    Against the known graph: skeleton F1 1.00, directed F1 0.50, SHD 1, CPDAG-SHD 0
+    """
+    found, known = _arcs(learned, "learned"), _arcs(truth, "truth")
+    if isinstance(learned, Graph):
+        for name in sorted({name for arc in known for name in arc} - set(learned.nodes), key=str):
+            raise SchemaError(
+                f"The known graph has {name!r}, and the learned one does not. Leave its arcs out, "
+                f"or choose from {list_choices(name, learned.nodes)}."
+            )
+    return Comparison(
+        skeleton_f1=_f1(set(map(frozenset, found)), set(map(frozenset, known))),
+        directed_f1=_f1(found, known),
+        shd=_differences(found, known),
+        cpdag_shd=_differences(_cpdag(found), _cpdag(known)),
+    )
+
+
+def _arcs(graph: Graph | Iterable[Edge], role: str) -> set[Edge]:
+    arcs = name_pairs(getattr(graph, "edges", graph), role)
+    acyclic = Acyclic[str]()
+    for cause, effect in arcs:
+        if not acyclic.add(cause, effect):
+            raise InvalidArgument(
+                f"In {role}, {cause!r} → {effect!r} closes a cycle. Only acyclic graphs compare."
+            )
+    return set(arcs)
+
+
+def _cpdag(arcs: set[Edge]) -> set[Edge]:
+    """The arcs, and the reverse of each one that is not compelled."""
+    return arcs | {(effect, cause) for cause, effect in arcs - compelled(arcs)}
+
+
+def _f1(found: Set[object], known: Set[object]) -> float:
+    return 2 * len(found & known) / (len(found) + len(known)) if found or known else 1.0
+
+
+def _differences(found: set[Edge], known: set[Edge]) -> int:
+    return len(set(map(frozenset, found ^ known)))

@@ -1,0 +1,112 @@
+"""The pooled learner without noise.
+
+Summed tables are the tables of all rows together and nothing here is random, so the graph is the
+same however the rows are split. HITON-PC proposes a skeleton and a BDeu search picks the graph
+inside it. Tests lose true edges where one variable almost determines another, so the skeleton then
+takes in every outsider that would improve a family, and the search runs again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fedsec.federation import Array, Federation
+from fedsec.protocols.analytics.axes import Axis
+from fedsec.protocols.causal.counting import Ints, Source, batches, explained, padded
+from fedsec.protocols.causal.hiton import associate, hiton_pc
+from fedsec.protocols.causal.knowledge import Arc, Knowledge
+from fedsec.protocols.causal.queries import Tables
+from fedsec.protocols.causal.search import BDeu, Parents, Scorer, best_graph, list_families
+from fedsec.protocols.causal.variables import Variable, sizes_of
+
+_PRIOR_ROWS = 1
+_EFFORT = 1000
+_RESTARTS, _STARTS = 20, 3
+_WIDENINGS = 3
+_OUTSIDERS = 30
+
+
+class Summed:
+    """A source whose tables are exact sums over the parties, one round for each batch."""
+
+    def __init__(self, plan: Federation, variables: tuple[Variable, ...]) -> None:
+        self._plan, self._variables = plan, variables
+        self.sizes = sizes_of(variables, plan.schema)
+        self.rows = int(self.count(padded([()]))[0])
+
+    def count(self, sets: Ints) -> Ints:
+        """See `Source.count`."""
+        query = Tables(self._variables, Array.of(sets.astype(np.int16)))
+        return self._plan.sum(query, share=1).value.astype(np.int64)
+
+
+def learn(plan: Federation, axes: Sequence[Axis], knowledge: Knowledge) -> dict[Arc, float]:
+    """The arcs, each with the share of its effect's remaining entropy that it explains."""
+    declared = Summed(plan, tuple(map(Variable, axes)))
+    singles = declared.count(np.arange(len(axes))[:, None]).astype(np.float64)
+    # An unused level would only make tables look too large to test.
+    variables = tuple(
+        Variable.merging_rare(axis, counts, least=1, most=len(counts))
+        for axis, counts in zip(
+            axes, np.split(singles, np.cumsum(declared.sizes)[:-1]), strict=True
+        )
+    )
+    source = Summed(plan, variables)
+    return _strengths(source, learn_parents(source, knowledge))
+
+
+def learn_parents(source: Source, knowledge: Knowledge) -> list[Parents]:
+    """Each variable's parents."""
+    associated = associate(source).candidates
+    neighbours = hiton_pc(source, associated)
+    edges = {(one, other) for one, found in enumerate(neighbours) for other in found}
+    score = BDeu(source, _PRIOR_ROWS)
+    for widening in range(_WIDENINGS + 1):
+        candidates = knowledge.candidates(edges)
+        menus = list_families(score, candidates, knowledge.required, effort=_EFFORT)
+        graph = best_graph(menus, restarts=_RESTARTS, starts=_STARTS)
+        if widening == _WIDENINGS:
+            break
+        outsiders = [
+            [other for other in others if knowledge.allows(other, child) and other not in inside]
+            for child, (others, inside) in enumerate(
+                zip(_plausible(graph, associated), candidates, strict=True)
+            )
+        ]
+        if not (helpful := _helpful(score, graph, outsiders)):
+            break
+        edges |= helpful
+    return graph
+
+
+def _plausible(graph: Sequence[Parents], associated: Sequence[Ints]) -> list[list[int]]:
+    """For each variable, its strongest associates and those that share a family with it."""
+    others = [set(found[:_OUTSIDERS].tolist()) for found in associated]
+    for parents in graph:
+        for parent in parents:
+            others[parent].update(parents)
+    return [sorted(members) for members in others]
+
+
+def _helpful(score: Scorer, graph: Sequence[Parents], outsiders: Sequence[list[int]]) -> set[Arc]:
+    """The arcs from outsiders that would raise a family's score."""
+    current = list(score([(*parents, child) for child, parents in enumerate(graph)]))
+    arcs = [
+        (o, child) for child, found in enumerate(outsiders) for o in found if o not in graph[child]
+    ]
+    larger = score([(*sorted((*graph[child], other)), child) for other, child in arcs])
+    return {arc for arc, value in zip(arcs, larger, strict=True) if value > current[arc[1]]}
+
+
+def _strengths(source: Source, graph: Sequence[Parents]) -> dict[Arc, float]:
+    families = padded([(*parents, child) for child, parents in enumerate(graph) if parents])
+    strengths = {}
+    for part, starts, counts in batches(source, families):
+        for row, cells in zip(part, np.split(counts, starts[1:-1]), strict=True):
+            *parents, child = family = row[row >= 0].tolist()
+            table = cells.reshape(source.sizes[family]).astype(np.float64)
+            for axis, parent in enumerate(parents):
+                strengths[parent, child] = explained(table, axis)
+    return strengths

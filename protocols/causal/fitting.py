@@ -1,0 +1,94 @@
+"""A graph's conditional tables, from one noisy sum."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fedsec.data import Categorical, Schema
+from fedsec.errors import SchemaError
+from fedsec.federation import Plan
+from fedsec.limits import check_limit
+from fedsec.protocols.analytics.axes import Axis
+from fedsec.protocols.analytics.queries import Marginals
+from fedsec.protocols.causal.counting import Floats, nonnegative
+from fedsec.protocols.causal.knowledge import Edge
+
+if TYPE_CHECKING:
+    from pgmpy.models import DiscreteBayesianNetwork
+
+MAX_FITTED_CELLS = 2**22
+
+
+def fit_network(
+    plan: Plan, schema: Schema, axes: tuple[Axis, ...], edges: Sequence[Edge]
+) -> DiscreteBayesianNetwork:
+    """Spend the whole plan on the table of each variable with its parents."""
+    from pgmpy.factors.discrete import TabularCPD
+    from pgmpy.models import DiscreteBayesianNetwork
+
+    for name in schema:
+        if plan.schema[name] != schema[name]:
+            raise SchemaError(
+                f"Column {name!r} is declared otherwise than when the graph was learned. "
+                "Fit on a federation with the same columns."
+            )
+    families = {name: [name] for name in schema}
+    for cause, effect in edges:
+        families[effect].append(cause)
+    positions = {name: position for position, name in enumerate(schema)}
+    query = Marginals(axes, tuple(tuple(map(positions.__getitem__, f)) for f in families.values()))
+    cells = sum(map(math.prod, query.table_shapes(schema)))
+    check_limit(cells, MAX_FITTED_CELLS, "cells", "Learn the graph over columns with fewer levels.")
+
+    release = plan.sum(query, share=1)
+    tables = query.unpack(release.value, schema)
+    rows = np.average([t.sum() for t in tables], weights=[1 / t.size for t in tables])
+    states = {axis.column: state_names(axis, schema) for axis in axes}
+    network = DiscreteBayesianNetwork()
+    network.add_nodes_from(schema.names)
+    network.add_edges_from(edges)
+    for (name, *parents), table in zip(families.values(), tables, strict=True):
+        cpd = TabularCPD(
+            name,
+            len(table),
+            _conditional(table.reshape(len(table), -1), max(float(rows), 1), release.stderr),
+            evidence=parents,
+            evidence_card=table.shape[1:],
+            state_names={member: states[member] for member in families[name]},
+        )
+        network.add_cpds(cpd)
+    return network
+
+
+def state_names(axis: Axis, schema: Schema) -> list[object]:
+    """A name for each cell of an axis: its category, or its interval."""
+    column = schema[axis.column]
+    names: list[object]
+    if isinstance(column, Categorical):
+        names = list(column.categories)
+    else:
+        ends = [min([column.lower, *axis.cuts]), *axis.cuts]
+        ends.append(max(column.upper, ends[-1]))
+        texts = [f"{end:.6g}" for end in ends]
+        if column.integer or len(set(texts)) < len(set(ends)):
+            texts = [repr(end).removesuffix(".0") for end in ends]
+        names = [f"[{low}, {high})" for low, high in pairwise(texts[:-1])]
+        names.append(f"[{texts[-2]}, {texts[-1]}]")
+    missing = "(missing)"
+    while missing in names:
+        missing = f"({missing})"
+    return names + [missing] * column.nullable
+
+
+def _conditional(counts: Floats, rows: float, noise: float) -> Floats:
+    """Each column as a distribution, which leans on the margin where its rows are few or noisy."""
+    counts = nonnegative(counts, rows)
+    margin = (counts.sum(axis=1, keepdims=True) + 1 / len(counts)) / (rows + 1)
+    smoothed = counts + (1 + noise) * margin
+    conditional: Floats = smoothed / smoothed.sum(axis=0)
+    return conditional

@@ -1,0 +1,198 @@
+"""A learned graph, and the forms that it can take."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import TYPE_CHECKING, Annotated, Literal, Self
+
+import msgspec
+
+from fedsec import codec
+from fedsec.data import Schema
+from fedsec.display import Displayed, Summary
+from fedsec.errors import InvalidArgument
+from fedsec.federation import Cost, Federation
+from fedsec.protocols.analytics.axes import Axis
+from fedsec.protocols.causal.dags import Acyclic
+from fedsec.protocols.causal.fitting import fit_network
+from fedsec.protocols.causal.knowledge import Edge
+from fedsec.protocols.causal.plots import draw
+
+if TYPE_CHECKING:
+    import networkx as nx
+    import pandas as pd
+    from matplotlib.axes import Axes
+    from pgmpy.base import DAG
+    from pgmpy.models import DiscreteBayesianNetwork
+
+_FORMAT, _VERSION = "fedsec causal graph", 1
+_STRENGTHS = {
+    "pooled": "the share of the effect's entropy, given its other causes, that this one removes",
+    "fedcsl": "the share of the parties' vote that the edge won",
+}
+
+
+class Link(msgspec.Struct, frozen=True):
+    """One arc. It is `settled` if every equivalent graph that the user's knowledge allows has it."""
+
+    cause: str
+    effect: str
+    settled: bool
+    strength: Annotated[float, msgspec.Meta(ge=0, le=1)]
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Graph(Displayed):
+    """An acyclic graph over columns.
+
+    Attributes:
+        method: how it was learned.
+        schema: its columns.
+        axes: how each column was cut into levels.
+        links: its arcs, the strongest first.
+        cost: what learning it cost.
+    """
+
+    method: Literal["pooled", "fedcsl"]
+    schema: Schema
+    axes: tuple[Axis, ...]
+    links: tuple[Link, ...]
+    cost: Cost
+
+    def __post_init__(self) -> None:
+        if tuple(axis.column for axis in self.axes) != self.schema.names:
+            raise InvalidArgument("A graph needs one axis for each of its columns.")
+        for axis in self.axes:
+            axis.size(self.schema)
+        graph, edges = Acyclic[str](), self.edges
+        if not all(name in self.schema for edge in edges for name in edge):
+            raise InvalidArgument("An arc names a column that the graph lacks.")
+        if len(set(edges)) < len(edges) or not all(graph.add(*edge) for edge in edges):
+            raise InvalidArgument("The arcs repeat or form a cycle.")
+
+    @property
+    def nodes(self) -> tuple[str, ...]:
+        """The columns, with or without an edge."""
+        return self.schema.names
+
+    @property
+    def edges(self) -> list[Edge]:
+        """Every (cause, effect). For those in `undirected`, the direction is one of two that fit."""
+        return [(link.cause, link.effect) for link in self.links]
+
+    @property
+    def directed(self) -> list[Edge]:
+        """The edges whose direction the data or the user's knowledge settle: the CPDAG's arcs."""
+        return [(link.cause, link.effect) for link in self.links if link.settled]
+
+    @property
+    def undirected(self) -> list[Edge]:
+        """The edges that an equally good graph has the other way round."""
+        return [(link.cause, link.effect) for link in self.links if not link.settled]
+
+    @property
+    def strengths(self) -> dict[Edge, float]:
+        """Each edge's strength, from 0 to 1. The printed graph says what it measures."""
+        return {(link.cause, link.effect): link.strength for link in self.links}
+
+    @property
+    def assumptions(self) -> str:
+        """When an arrow means a cause."""
+        return (
+            "An arrow means a cause only if no unmeasured variable drives two columns, there is no "
+            "feedback, no effect decided which rows were kept, all parties' rows follow one law, "
+            "no effects cancel exactly, and the bins hide no dependence. Sampling error and noise "
+            "can still add, drop or turn an edge."
+        )
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row for each edge: cause, effect, settled and strength."""
+        import pandas as pd
+
+        rows = [msgspec.structs.astuple(link) for link in self.links]
+        return pd.DataFrame(rows, columns=Link.__struct_fields__)
+
+    def to_networkx(self) -> nx.DiGraph:
+        """The graph, with `settled` and `strength` on each edge."""
+        import networkx as nx
+
+        graph = nx.DiGraph()
+        graph.add_nodes_from(self.nodes)
+        for link in self.links:
+            graph.add_edge(link.cause, link.effect, settled=link.settled, strength=link.strength)
+        return graph
+
+    def to_pgmpy(self) -> DAG:
+        """The structure alone. `fit` gives a network with probabilities."""
+        from pgmpy.base import DAG
+
+        graph = DAG()
+        graph.add_nodes_from(self.nodes)
+        graph.add_edges_from(self.edges, weights=[link.strength for link in self.links])
+        return graph
+
+    def to_dot(self) -> str:
+        """Graphviz source, in which an edge whose direction is open has no arrow."""
+        numbers = {name: number for number, name in enumerate(self.nodes)}
+        lines = [f'  n{number} [label="{_dot_text(name)}"];' for name, number in numbers.items()]
+        for link in self.links:
+            style = "" if link.settled else ", dir=none, style=dashed"
+            lines.append(
+                f"  n{numbers[link.cause]} -> n{numbers[link.effect]} "
+                f"[penwidth={1 + 2 * link.strength:.2f}{style}];"
+            )
+        return "\n".join(["digraph causes {", *lines, "}", ""])
+
+    def fit(
+        self,
+        fed: Federation,
+        *,
+        epsilon: float | None = None,
+        rho: float | None = None,
+        share: float | Fraction | None = None,
+    ) -> DiscreteBayesianNetwork:
+        """Pay for the conditional tables, in one round, and return a pgmpy network to query.
+
+        A numeric column's states are its intervals, as text, and missing values are the state
+        "(missing)". The network's `graph["cost"]` is what the tables cost.
+        """
+        with fed.plan(epsilon=epsilon, rho=rho, share=share, label="causal.fit") as plan:
+            network = fit_network(plan, self.schema, self.axes, self.edges)
+        network.graph["cost"] = plan.cost
+        return network
+
+    def plot(self, *, ax: Axes | None = None) -> Axes:
+        """Draw causes above their effects. Wider is stronger, and a dashed line has no direction."""
+        return draw(self, ax)
+
+    def save(self, path: codec.PathLike) -> None:
+        """Write the graph as versioned JSON."""
+        codec.save_document(path, self, format=_FORMAT, version=_VERSION)
+
+    @classmethod
+    def load(cls, path: codec.PathLike) -> Self:
+        """Read what `save` wrote."""
+        return codec.load_document(path, cls, format=_FORMAT, version=_VERSION)
+
+    def summary(self) -> Summary:
+        count, columns = len(self.links), len(self.nodes)
+        title = (
+            f"Causal graph ({self.method}): {count:,} edge{'s' * (count != 1)} among {columns:,} "
+            f"column{'s' * (columns != 1)}, {len(self.directed):,} with a settled direction"
+        )
+        if not self.links:
+            return Summary(title, notes=(repr(self.cost),))
+        notes = (f"Strength is {_STRENGTHS[self.method]}.", self.assumptions, repr(self.cost))
+        table = self.to_frame()
+        table.index += 1
+        return Summary(title, table.round(3), notes)
+
+
+def load(path: codec.PathLike) -> Graph:
+    """Read a graph that `Graph.save` wrote."""
+    return Graph.load(path)
+
+
+def _dot_text(name: str) -> str:
+    return name.translate(str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n", "&": "&amp;"}))

@@ -1,0 +1,122 @@
+"""Compiled loops over many small contingency tables. Import this late: it loads numba.
+
+A batch of tables is a matrix `sets`, one row of variables for each table, padded on the right with
+-1. The tables lie end to end in one vector, each in C order, and `starts` says where. No index is
+checked here: callers validate first.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+F = TypeVar("F", bound=Callable[..., Any])
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+
+_WORD = 64
+
+
+def compiled(function: F) -> F:
+    """Compile on first use, and keep the machine code on disk."""
+    return cast(F, numba.njit(cache=True, error_model="numpy")(function))
+
+
+@compiled
+def _popcount(word: np.uint64) -> np.int64:
+    """The number of set bits, written so that the compiler emits one instruction."""
+    word -= (word >> np.uint64(1)) & np.uint64(0x5555555555555555)
+    pairs = np.uint64(0x3333333333333333)
+    word = (word & pairs) + ((word >> np.uint64(2)) & pairs)
+    word = (word + (word >> np.uint64(4))) & np.uint64(0x0F0F0F0F0F0F0F0F)
+    return np.int64((word * np.uint64(0x0101010101010101)) >> np.uint64(56))
+
+
+@compiled
+def count(
+    codes: NDArray[np.uint8],
+    bits: NDArray[np.uint64],
+    first_bits: Ints,
+    sizes: Ints,
+    sets: Ints,
+    starts: Ints,
+    cells: NDArray[np.uint32],
+    counts: Ints,
+) -> None:
+    """Add each row of `codes` to one cell of each table. `cells` is scratch room for a block.
+
+    `bits[first_bits[v] + level]` marks the rows at which variable v has that level. A small table
+    of two variables is counted from those, 64 rows at a time.
+    """
+    rows, width = codes.shape[1], sets.shape[1]
+    for table in range(len(sets)):
+        start = starts[table]
+        if width == 2 and sets[table, 1] >= 0 and starts[table + 1] - start <= _WORD:
+            x, y = sets[table, 0], sets[table, 1]
+            for i in range(first_bits[x], first_bits[x + 1]):
+                for j in range(first_bits[y], first_bits[y + 1]):
+                    both = np.int64(0)
+                    for word in range(bits.shape[1]):
+                        both += _popcount(bits[i, word] & bits[j, word])
+                    counts[start] = both
+                    start += 1
+            continue
+        own = counts[start:]
+        for low in range(0, rows, len(cells)):
+            length = min(len(cells), rows - low)
+            for row in range(length):
+                cells[row] = 0
+            for position in range(width):
+                variable = sets[table, position]
+                if variable >= 0:
+                    size, column = np.uint32(sizes[variable]), codes[variable][low:]
+                    for row in range(length):
+                        cells[row] = cells[row] * size + column[row]
+            for row in range(length):
+                own[cells[row]] += 1
+
+
+@compiled
+def _x_log_x(value: np.int64, known: Floats) -> float:
+    return float(known[value]) if value < len(known) else float(value * math.log(value))
+
+
+@compiled
+def g_squared(
+    counts: Ints, sizes: Ints, sets: Ints, starts: Ints, known: Floats, room: Ints, out: Floats
+) -> None:
+    """Write G² and its degrees of freedom for each table's last two variables, given the rest.
+
+    Degrees of freedom are summed over strata, and count only the rows and columns that are not
+    empty. `known[k]` is k·ln k, and `room` is scratch for one variable's levels.
+    """
+    for table in range(len(sets)):
+        height, width = sizes[sets[table, -2]], sizes[sets[table, -1]]
+        half, freedom = 0.0, 0
+        for stratum in range(starts[table], starts[table + 1], height * width):
+            total = np.int64(0)
+            used_rows = used_columns = 0
+            for j in range(width):
+                room[j] = 0
+            for i in range(height):
+                in_row = np.int64(0)
+                for j in range(width):
+                    cell = counts[stratum + i * width + j]
+                    half += _x_log_x(cell, known)
+                    in_row += cell
+                    room[j] += cell
+                half -= _x_log_x(in_row, known)
+                used_rows += int(in_row > 0)
+                total += in_row
+            for j in range(width):
+                half -= _x_log_x(room[j], known)
+                used_columns += int(room[j] > 0)
+            if total:
+                half += _x_log_x(total, known)
+                freedom += (used_rows - 1) * (used_columns - 1)
+        out[0, table], out[1, table] = max(2 * half, 0.0), freedom
