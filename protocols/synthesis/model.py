@@ -1,0 +1,178 @@
+"""A fitted model, and all that can be had from it for free."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fedsec.codec import PathLike
+from fedsec.data import Schema, Table
+from fedsec.display import Displayed, Summary
+from fedsec.errors import InvalidArgument
+from fedsec.federation import Cost
+from fedsec.limits import check_limit
+from fedsec.protocols.synthesis import export, plots, storage
+from fedsec.protocols.synthesis.cells import ColumnCells, read_conditions
+from fedsec.protocols.synthesis.domain import Floats, Scope
+from fedsec.protocols.synthesis.estimation import Measurement
+from fedsec.protocols.synthesis.graphical import Factor, GraphicalModel
+from fedsec.protocols.synthesis.task import MAX_CELLS, whole_number
+from fedsec.protocols.synthesis.workload import positions
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+MAX_SAMPLED_VALUES = 10**9
+_ROWS_PER_BATCH = 2**18
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class Model(Displayed):
+    """A distribution over rows. Nothing done with it costs any more privacy.
+
+    Attributes:
+        schema: the columns of its rows.
+        total: the noisy number of the parties' rows, at least 1.
+        method: how its tables were chosen.
+        max_cells: the cap on its size.
+        cost: what fitting it cost.
+    """
+
+    schema: Schema
+    total: float
+    method: str
+    max_cells: int
+    cost: Cost
+    columns: Sequence[ColumnCells]
+    distribution: GraphicalModel
+    measured: Sequence[Measurement]
+
+    @property
+    def tables(self) -> list[tuple[str, ...]]:
+        """The sets of two or more columns that were measured together, in that order."""
+        return list(dict.fromkeys(self._names(m.scope) for m in self.measured if len(m.scope) > 1))
+
+    def sample(
+        self, rows: int | None = None, *, given: Mapping[str, object] = {}, seed: int | None = None
+    ) -> pd.DataFrame:
+        """Synthetic rows in random order, with the schema's columns and types.
+
+        Args:
+            rows: how many; by default, the noisy count of the real rows.
+            given: conditions that every row meets, as `Federation.where` takes them.
+            seed: makes the draw repeatable. It has no bearing on privacy.
+        """
+        most = MAX_SAMPLED_VALUES // len(self.columns)
+        rows = min(round(self.total), most) if rows is None else whole_number(rows, "rows", 0, most)
+        rng = np.random.default_rng(None if seed is None else whole_number(seed, "seed", 0, 2**128))
+        conditions = read_conditions(self.schema, given, "given=")
+        distribution, domain = self.distribution, self.distribution.domain
+        evidence = []
+        for position, condition in conditions.items():
+            shares = self.columns[position].shares(condition)
+            if not shares.any():
+                raise InvalidArgument(
+                    f"Column {condition.column!r} cannot hold {given[condition.column]!r}: it is "
+                    f"{self.columns[position].column}. Give a value that it can."
+                )
+            evidence.append(Factor(domain.finest(position), shares / shares.max()))
+        if evidence:
+            distribution = GraphicalModel(domain, [*distribution.factors, *evidence])
+
+        batches = []
+        for start in range(0, max(rows, 1), _ROWS_PER_BATCH):
+            drawn = distribution.sample(min(_ROWS_PER_BATCH, rows - start), rng)
+            batches.append(
+                [
+                    column.values(drawn.groups(*domain.finest(i)[0]), rng, conditions.get(i))
+                    for i, column in enumerate(self.columns)
+                ]
+            )
+        values = map(np.concatenate, zip(*batches, strict=True))
+        return Table(self.schema, dict(zip(self.schema.names, values, strict=True))).to_frame()
+
+    def marginal(self, *names: str, max_cells: int | None = None) -> pd.Series:
+        """The exact share of rows in each cell of some columns, measured together or not.
+
+        No table on the way passes the model's cap, or `max_cells` if that is given.
+        """
+        import pandas as pd
+
+        cap = (
+            self.max_cells
+            if max_cells is None
+            else whole_number(max_cells, "max_cells", 1, MAX_CELLS)
+        )
+        wanted = positions(self.schema, names)
+        domain = self.distribution.domain
+        scope = domain.finest(*wanted)
+        check_limit(domain.size(scope), cap, "cells", "Name fewer columns, or pass max_cells=.")
+        shares = self.distribution.marginal(scope, cap).reshape(domain.shape(scope))
+        labels = [
+            pd.Index(self.columns[i].labels(), object, name=self.schema.names[i]) for i in wanted
+        ]
+        index = labels[0] if len(labels) == 1 else pd.MultiIndex.from_product(labels)
+        in_order = shares.transpose([sorted(wanted).index(position) for position in wanted])
+        return pd.Series(in_order.ravel(), index, name="share")
+
+    def to_pgmpy(self) -> Any:
+        """The same distribution as a `pgmpy.models.DiscreteBayesianNetwork`.
+
+        Each column is a node whose states are its cells. Where columns were measured in coarser
+        groups, those are further nodes, named like "age in 8 groups".
+        """
+        return export.bayesian_network(self.columns, self.distribution)
+
+    def plot(self, *, ax: Axes | None = None) -> Axes:
+        """The columns, joined where they were measured together; thicker is more dependent."""
+        return plots.graph(self.schema.names, self.distribution, self.measured, ax)
+
+    def plot_fit(self, *, ax: Axes | None = None) -> Axes:
+        """Every noisy count against the model's, with the band that noise alone would fill."""
+        return plots.fit(self.measured, [self._fitted(m.scope) for m in self.measured], ax)
+
+    def save(self, path: PathLike) -> None:
+        """Write the model as versioned JSON."""
+        storage.save(path, **vars(self))
+
+    @classmethod
+    def load(cls, path: PathLike) -> Model:
+        """Read and check what `save` wrote."""
+        return cls(**storage.load(path))
+
+    def summary(self) -> Summary:
+        import pandas as pd
+
+        joint = [m for m in self.measured if len(m.scope) > 1]
+        table = pd.DataFrame(
+            {
+                "groups": [
+                    " × ".join(map(str, self.distribution.domain.shape(m.scope))) for m in joint
+                ],
+                "noise": [float(np.sqrt(np.mean(m.variance))) for m in joint],
+                "misfit": [float(np.std(self._fitted(m.scope) - m.counts)) for m in joint],
+            },
+            index=pd.Index([" × ".join(self._names(m.scope)) for m in joint], name="table"),
+        )
+        title = (
+            f"Synthetic-data model ({self.method}) of about {self.total:,.0f} rows: "
+            f"{len(self.columns):,} columns, {len(joint):,} joint tables, "
+            f"{self.distribution.cells:,} cells"
+        )
+        legend = ("Noise and misfit are standard deviations of one count.",) if joint else ()
+        return Summary(title, table if joint else None, (*legend, repr(self.cost)))
+
+    def _names(self, scope: Scope) -> tuple[str, ...]:
+        return tuple(self.schema.names[column] for column, _ in scope)
+
+    def _fitted(self, scope: Scope) -> Floats:
+        return self.total * self.distribution.marginal(scope, self.max_cells)
+
+
+def load(path: PathLike) -> Model:
+    """Read a model that `Model.save` wrote."""
+    return Model.load(path)

@@ -1,0 +1,164 @@
+"""The default method: AIM that chooses its tables from one coarse, noisy look at all of them.
+
+Every statistic is a sum of counts, so the result does not depend on which party holds which row.
+"""
+
+from __future__ import annotations
+
+import heapq
+import math
+from collections.abc import Mapping
+from fractions import Fraction
+from itertools import combinations
+
+from fedsec.federation import Plan
+from fedsec.protocols.synthesis.denoising import expected_error
+from fedsec.protocols.synthesis.domain import Scope, columns_of
+from fedsec.protocols.synthesis.estimation import Measurement
+from fedsec.protocols.synthesis.session import Session
+from fedsec.protocols.synthesis.task import Task
+from fedsec.protocols.synthesis.workload import Columns
+
+_ONE_WAY_SHARE = 0.15
+_PROBE_SHARE = 0.12
+_ROUNDS = 6
+_TABLES = 1.0
+_PROBE_SIGNAL = 3.0  # the mean count of a probe's cell, in deviations of its noise
+_PROBE_CELLS = 2**18
+_SAMPLED_ROWS = 2**15
+_REFUSALS_PER_ROUND = 12
+_TRIPLE = 1.0
+_STEPS = 100
+
+
+def probing_aim(plan: Plan, task: Task, rounds: int | None) -> Session:
+    """Measure the columns, probe the candidates, and then measure the worst fitted in turn."""
+    if not task.candidates:
+        return Session(plan, task, task.binning_share, 1 - task.binning_share)
+    # With few candidates, the one-way tables are a larger part of what there is to learn.
+    one_way = _ONE_WAY_SHARE * (1 + 1 / len(task.candidates))
+    session = Session(plan, task, task.binning_share, one_way)
+    probes = _probe(plan, session)
+
+    tables = _table_count(plan, session)
+    rounds = min(rounds or _ROUNDS, tables)
+    each = plan.remaining / tables
+    deviation = session.deviation(plan, 1, each)
+    unmeasured = dict(task.candidates)
+    for done in range(rounds):
+        wanted = tables * (done + 1) // rounds - tables * done // rounds
+        errors = _errors(plan, session, probes)
+        portion = math.sqrt((done + 1) / rounds)
+        if scopes := _choose(session, unmeasured, errors, wanted, deviation, portion):
+            _take(session, session.measure(plan, scopes, each * len(scopes)))
+            session.refit(deviation, steps=20)
+    if plan.limit is not None and plan.remaining > Fraction(1, 1000):  # the cap left some unspent
+        scopes = [m.scope for m in session.measured]
+        _take(
+            session,
+            session.measure(plan, [s for s in scopes if len(s) > 1] or scopes, plan.remaining),
+        )
+
+    held = [probe for probe in probes.values() if session.model.holds(probe.scope)]
+    if session.fits(probe.scope for probe in held):
+        session.evidence += held
+    session.refit(deviation, steps=_STEPS)
+    return session
+
+
+def _take(session: Session, measurements: list[Measurement]) -> None:
+    session.measured += measurements
+    session.evidence += measurements
+
+
+def _probe(plan: Plan, session: Session) -> dict[Columns, Measurement]:
+    """Coarse tables of all candidate pairs, and of larger candidates if they are few."""
+    candidates = session.task.candidates
+    pairs = [columns for columns in candidates if len(columns) == 2]
+    few = len(candidates) <= max(1.25 * len(pairs), 32)
+    probed = list(candidates) if few else pairs
+    deviation = max(session.deviation(plan, len(probed), _PROBE_SHARE), 1)
+    cells = min(session.total / (_PROBE_SIGNAL * deviation), _PROBE_CELLS / len(probed), 256)
+
+    scopes = []
+    for columns in probed:
+        room, variables = cells, []
+        narrow_first = sorted(columns, key=lambda column: session.domain.sizes[column][-1])
+        for done, column in enumerate(narrow_first):
+            variables.append(
+                session.domain.at_most(column, 1.2 * room ** (1 / (len(columns) - done)))
+            )
+            room /= session.domain.size(variables[-1:])
+        scopes.append(tuple(sorted(variables)))
+    return dict(zip(probed, session.measure(plan, scopes, _PROBE_SHARE), strict=True))
+
+
+def _table_count(plan: Plan, session: Session) -> int:
+    """About two tables for each column, and more the further the rows stand above the noise."""
+    candidates = session.task.candidates
+    columns = len({column for candidate in candidates for column in candidate})
+    signal = session.total / max(session.deviation(plan, columns, plan.remaining), 1)
+    return max(1, min(round(_TABLES * columns * min((signal / 125) ** 0.25, 4)), len(candidates)))
+
+
+def _errors(
+    plan: Plan, session: Session, probes: Mapping[Columns, Measurement]
+) -> dict[Columns, float]:
+    """The model's expected L1 error in each candidate's table, at the finest grain, in rows."""
+    total = session.total
+    rows = session.model.sample(_SAMPLED_ROWS, plan.rng)
+    errors = {}
+    for columns, (scope, counts, variance) in probes.items():
+        expected = total * rows.shares(scope)
+        doubt = variance + 0.01 + 0.5 * expected * total / _SAMPLED_ROWS
+        seen = expected_error(counts - expected, expected, doubt, total)
+        errors[columns] = min(
+            seen / max(session.grain.kept(scope, max(1 - seen / total / 2, 0.05)), 0.5), 2 * total
+        )
+    return errors
+
+
+def _choose(
+    session: Session,
+    unmeasured: dict[Columns, float],
+    errors: dict[Columns, float],
+    wanted: int,
+    deviation: float,
+    portion: float,
+) -> list[Scope]:
+    """Take up to `wanted` tables out of `unmeasured`: those that promise most and fit the cap."""
+    weights, total = session.task.candidates, session.total
+
+    def error(columns: Columns) -> tuple[float, float]:
+        """A table's error, and that of its pairs weighted by the marginals that hold them."""
+        pairs = list(combinations(columns, 2))
+        inherited = math.hypot(*(errors[pair] for pair in pairs))
+        own = min(max(errors.get(columns, 0), inherited), 2 * total)
+        harm = sum(weights[pair] * errors[pair] for pair in pairs)
+        harm += (own - inherited) * min(weights[pair] for pair in pairs)
+        return own, harm * (_TRIPLE if len(columns) > 2 else 1)
+
+    def promise(columns: Columns) -> float:
+        size, harm = error(columns)
+        gain, _ = session.grain.best(columns, size / total, deviation / total)
+        return gain * total * harm / max(size, 1e-9)
+
+    # A table's harm bounds its promise, so only the few at the top need the search for a grain.
+    queue = [(-error(columns)[1], -1, columns) for columns in unmeasured]
+    heapq.heapify(queue)
+    chosen: list[Scope] = []
+    refusals = 0
+    while queue and len(chosen) < wanted and refusals < _REFUSALS_PER_ROUND:
+        _, valued_at, columns = heapq.heappop(queue)
+        if valued_at != len(chosen):
+            heapq.heappush(queue, (-promise(columns), len(chosen), columns))
+            continue
+        scope = session.affordable(columns, error(columns)[0], deviation, chosen, portion)
+        del unmeasured[columns]
+        if scope is None:
+            refusals += 1
+            continue
+        chosen.append(scope)
+        for pair in combinations(scope, 2):
+            errors[columns_of(pair)] *= 1 - session.grain.kept(pair)
+    return chosen

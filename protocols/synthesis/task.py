@@ -1,0 +1,170 @@
+"""What a fit is asked for, checked from public values before anything is charged."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Iterable, Mapping, Sequence
+from fractions import Fraction
+
+import numpy as np
+
+from fedsec.data import Categorical, Numeric, Schema
+from fedsec.errors import InvalidArgument
+from fedsec.federation import Federation
+from fedsec.limits import check_limit
+from fedsec.protocols.analytics.axes import Axis
+from fedsec.protocols.analytics.binning import quantile_axes
+from fedsec.protocols.synthesis import cells
+from fedsec.protocols.synthesis.cells import ColumnCells, read_conditions
+from fedsec.protocols.synthesis.domain import Codes, Domain, Floats, Scope
+from fedsec.protocols.synthesis.graphical import Factor, GraphicalModel
+from fedsec.protocols.synthesis.grouping import build_ladder
+from fedsec.protocols.synthesis.junction import tree_cells
+from fedsec.protocols.synthesis.workload import Columns, candidate_tables
+
+MAX_CELLS = 2**24
+MAX_RULES = 1000
+
+_QUANTILES = 32
+_FREE_VALUES = 128  # an integer column with no more values than this has a cell for each
+_BINNING_SHARE = 0.1  # if every column needs it
+
+
+def whole_number(value: object, name: str, least: int, most: int) -> int:
+    """`value` as an int, if it is a whole number in range."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
+        raise InvalidArgument(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    check_limit(int(value), most, name.removeprefix("max_"), f"Lower {name}.")
+    return int(value)
+
+
+class Task:
+    """The workload, the public edges, the combinations that cannot occur, and the size cap.
+
+    Attributes:
+        candidates: the tables that may be measured, with their weights.
+        unbinned: the numeric columns whose edges have to be paid for.
+    """
+
+    def __init__(
+        self,
+        schema: Schema,
+        workload: Mapping[Columns, float],
+        edges: Mapping[str, Sequence[float]],
+        impossible: Iterable[Mapping[str, object]],
+        max_cells: int,
+    ) -> None:
+        self.schema = schema
+        self.workload = workload
+        self.max_cells = whole_number(max_cells, "max_cells", 1, MAX_CELLS)
+        listed = [impossible] if isinstance(impossible, Mapping | str) else impossible
+        self._rules = [read_conditions(schema, rule, "impossible=") for rule in listed]
+        check_limit(len(self._rules), MAX_RULES, "impossible combinations", "List values together.")
+        if not all(self._rules):
+            raise InvalidArgument("An impossible combination must name a column.")
+
+        self._edges = _read_edges(schema, edges)
+        self.unbinned: list[str] = []
+        for name, column in schema.columns.items():
+            if isinstance(column, Numeric) and name not in self._edges:
+                if column.upper - column.lower <= (_FREE_VALUES - 1 if column.integer else 0):
+                    self._edges[name] = np.arange(column.lower, column.upper + 1).tolist()
+                else:
+                    self.unbinned.append(name)
+
+        public = self._cells({})
+        constant = {
+            position
+            for position, column in enumerate(public)
+            if column.size == 1 and column.axis.column not in self.unbinned
+        }
+        self.candidates = candidate_tables(workload, constant)
+        self._check_smallest_model(public)
+
+    @property
+    def binning_share(self) -> float:
+        return _BINNING_SHARE * math.sqrt(len(self.unbinned) / len(self.schema))
+
+    def bin(self, fed: Federation, share: float | Fraction) -> list[ColumnCells]:
+        """Every column's cells. `share` is spent only if some columns are unbinned."""
+        found = quantile_axes(fed, self.unbinned, bins=_QUANTILES, share=share)
+        numeric = self.schema.numeric
+        return self._cells(
+            {a.column: [*a.cuts, *cells.tail_cuts(numeric(a.column), a.cuts)] for a in found}
+        )
+
+    def domain(
+        self, columns: Sequence[ColumnCells], counts: Sequence[Floats], least: float
+    ) -> Domain:
+        """Ladders that keep missing values, and the two sides of each rule, apart."""
+        return Domain(
+            [
+                build_ladder(
+                    c, self._classes(position, column), ordered=column.ordered, least=least
+                )
+                for position, (column, c) in enumerate(zip(columns, counts, strict=True))
+            ]
+        )
+
+    def forbidding(self, columns: Sequence[ColumnCells], domain: Domain) -> list[Factor]:
+        """For each rule, a factor that is 0 on its combination and 1 elsewhere."""
+        factors = []
+        for rule, scope in zip(self._rules, self._rule_scopes(), strict=True):
+            inside = np.ones(1, np.bool_)
+            for position, level in scope:
+                met = columns[position].shares(rule[position])
+                groups = np.bincount(domain.ladders[position][level], met) > 0
+                inside = np.logical_and.outer(inside, groups).ravel()
+            factors.append(Factor(scope, 1.0 - inside))
+        return factors
+
+    def _rule_scopes(self) -> list[Scope]:
+        return [tuple((position, 0) for position in sorted(rule)) for rule in self._rules]
+
+    def _cells(self, paid: Mapping[str, Sequence[float]]) -> list[ColumnCells]:
+        axes = []
+        for position, (name, column) in enumerate(self.schema.columns.items()):
+            if isinstance(column, Categorical):
+                axes.append(Axis(name))
+                continue
+            points = [*self._edges.get(name, ()), *paid.get(name, ())]
+            for rule in self._rules:
+                points += cells.borders(column, rule[position]) if position in rule else []
+            axes.append(cells.cut(name, column, points))
+        return [ColumnCells(self.schema, axis) for axis in axes]
+
+    def _classes(self, position: int, column: ColumnCells) -> Codes:
+        marks = [column.shares(rule[position]) > 0 for rule in self._rules if position in rule]
+        marks.append(np.arange(column.size) >= column.size - column.column.nullable)
+        return np.unique(marks, axis=1, return_inverse=True)[1].ravel().astype(np.int32)
+
+    def _check_smallest_model(self, public: Sequence[ColumnCells]) -> None:
+        """Refuse a cap that one-way tables and the rules pass, or rules that leave no row."""
+        unknown = len(self.unbinned) * (_QUANTILES + 2 * cells.TAIL_CUTS)
+        what = "cells in the smallest model of these columns"
+        fix = "Raise max_cells, or declare fewer categories, edges or impossible combinations."
+        check_limit(sum(column.size for column in public) + unknown, self.max_cells, what, fix)
+        if not self._rules:
+            return
+        domain = self.domain(public, [np.ones(column.size) for column in public], math.inf)
+        check_limit(tree_cells(domain, self._rule_scopes()) + unknown, self.max_cells, what, fix)
+        try:
+            GraphicalModel(domain, self.forbidding(public, domain))
+        except InvalidArgument:
+            raise InvalidArgument("impossible= rules out every row. Remove a rule.") from None
+
+
+def _read_edges(schema: Schema, edges: Mapping[str, Sequence[float]]) -> dict[str, list[float]]:
+    if not isinstance(edges, Mapping):
+        raise InvalidArgument("edges= gives numeric columns their cuts: {'age': [18, 40, 65]}.")
+    read = {}
+    for name, points in edges.items():
+        upper = schema.numeric(name).upper
+        if not isinstance(points, Iterable) or not all(isinstance(p, numbers.Real) for p in points):
+            raise InvalidArgument(f"The edges for {name!r} must be a list of numbers.")
+        cuts = Axis(name, tuple(map(float, points))).cuts
+        # A last edge at the bound closes the last bin, as in numpy, and opens no bin of its own.
+        closing = cuts[-1:] == (upper,) and cuts[0] <= schema.numeric(name).lower
+        read[name] = list(cuts[:-1] if closing else cuts)
+    return read
