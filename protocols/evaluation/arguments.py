@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import numbers
 import warnings
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,10 +14,10 @@ from fedsec.data.columns import list_choices
 from fedsec.errors import FedsecWarning, InvalidArgument, SchemaError
 from fedsec.federation import Federation
 from fedsec.limits import check_limit
-from fedsec.protocols.analytics.axes import Axis
+from fedsec.protocols.analytics.groups import listed
 from fedsec.protocols.analytics.scoring import Scorer, decode_scorer, encode_scorer
 from fedsec.protocols.evaluation.outside import OutsideModel
-from fedsec.protocols.evaluation.scores import MAX_GROUPS, Label, Score, Source, classes_of
+from fedsec.protocols.evaluation.scores import Label, Score, Source, classes_of
 
 MAX_BUCKETS = 1024
 
@@ -72,37 +71,12 @@ def score_for(source: Source, wanted: Category) -> Score:
     return Score(source, classes.index(wanted))
 
 
-def groups_of(schema: Schema, by: str | Axis) -> Axis:
-    """The groups that `by=` asks for."""
-    if isinstance(by, Axis):
-        return by
-    if not isinstance(by, str):
-        raise InvalidArgument(f"by= takes one column's name or an analytics.Axis, not {by!r}.")
-    column = schema[by]
-    if isinstance(column, Categorical):
-        return Axis(by)
-    if not column.integer or column.upper - column.lower >= MAX_GROUPS:
-        raise InvalidArgument(
-            f"{by!r} has too many values to group by. Cut it into ranges, as in "
-            f"by=analytics.Axis({by!r}, cuts=(30, 50))."
-        )
-    return Axis.even(schema, by, MAX_GROUPS)
-
-
-def cell_names(schema: Schema, axis: Axis) -> list[Any]:
-    """A name for each cell of `axis`: a category, a whole number, a range, or None for missing."""
-    column = schema[axis.column]
-    names: list[Any]
-    if isinstance(column, Categorical):
-        names = list(column.categories)
-    else:
-        edges = [column.lower, *axis.cuts, column.upper + column.integer]
-        if column.integer and set(np.diff(edges)) == {1}:
-            names = [int(edge) for edge in edges[:-1]]
-        else:
-            names = [f"[{low:.10g}, {high:.10g})" for low, high in pairwise(edges)]
-            names[-1] = f"[{edges[-2]:.10g}, {column.upper:.10g}]"
-    return names + [None] * column.nullable
+def columns_of(schema: Schema, columns: str | Iterable[str]) -> list[str]:
+    """One column's name, or several, all of which the schema has."""
+    names = listed(columns)
+    for name in names:
+        schema[name]
+    return names
 
 
 def check_choice(value: object, name: str, choices: Sequence[str]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import NamedTuple
@@ -22,6 +23,8 @@ _PILOT_SHARE = Fraction(1, 10)
 _LOCAL_PILOT_SHARE, _LOCAL_PILOT_EPSILON = Fraction(1, 4), Fraction(2, 5)
 _PILOT_LOGITS = 8
 _FEW_VALUES = 32
+_LEAST_NESTED = 11
+_MOST_BY_RULE = 256
 
 # From the rows in a group and the deviation of a count, to a number of buckets.
 BucketRule = Callable[[float, float], float]
@@ -41,41 +44,71 @@ _DISTRIBUTED = _Sizes(32, zooms=3, crowded=0.3, depth=10, equal_width=32, hierar
 _LOCAL = _Sizes(16, zooms=1, crowded=0.6, depth=6, equal_width=8, hierarchical=10)
 
 
-def buckets_for_auc(rows: float, noise: float) -> float:
-    """Noise grows as √B · noise / rows, and the corrected bias falls faster than 1 / B²."""
-    return 2.2 * (rows / noise) ** 0.2 if noise else 128
-
-
 def measure(
-    counter: Counter,
-    method: str,
-    buckets: int | None,
-    *,
-    thresholds: Sequence[float] = (),
-    rule: BucketRule = buckets_for_auc,
+    counter: Counter, method: str, buckets: int | None, thresholds: Sequence[float]
 ) -> list[Histogram]:
     """Spend the counter's plan on a histogram for each group, with edges at `thresholds`."""
-    scale, sizes = counter.scale, _sizes(counter)
-    most = MAX_GROUP_BUCKETS // counter.groups - len(thresholds)
+    sizes, most = _sizes(counter), MAX_GROUP_BUCKETS // counter.groups - len(thresholds)
     if method == "hierarchical":
         return _hierarchical(counter, buckets or min(sizes.hierarchical, most), thresholds)
     if method == "equal-width":
-        cuts = scale.even(buckets or min(sizes.equal_width, most))
-    elif scale.domain.integer and scale.span <= (buckets or min(_FEW_VALUES, most)):
-        cuts = scale.even(int(scale.span))
-    else:
-        outline = sketch(counter, zoom=method == "adaptive")
-        if buckets is None:
-            noise = counter.final_noise(outline.rows)
-            wanted = rule(outline.balanced_rows / counter.groups, noise)
-            buckets = min(max(2 * round(wanted / 2), 4), 256, most)
-        cuts = outline.quantiles(buckets)
-    cuts = scale.cuts([*cuts, *thresholds])
+        even = counter.scale.even(buckets or min(sizes.equal_width, most))
+        return count_flat(counter, counter.scale.cuts([*even, *thresholds]))
+    nested = method == "adaptive" and sizes is _DISTRIBUTED
+
+    def rule(rows: float, noise: float) -> float:
+        # Noise grows as √B · noise / rows, and the corrected bias falls faster than 1 / B².
+        return min((6.5 if nested else 2.2) * (rows / noise) ** 0.2 if noise else 128, most)
+
+    cuts = equal_mass(counter, buckets, rule, thresholds, zoom=method == "adaptive")
+    if nested and len(cuts) >= _LEAST_NESTED:
+        return _count_nested(counter, cuts)
+    return count_flat(counter, cuts)
+
+
+def equal_mass(
+    counter: Counter,
+    buckets: int | None,
+    rule: BucketRule,
+    thresholds: Sequence[float] = (),
+    *,
+    zoom: bool = True,
+) -> Cuts:
+    """Spend a little of the plan on finding cuts; nothing, if each value can have a bucket."""
+    scale = counter.scale
+    few = buckets or min(_FEW_VALUES, MAX_GROUP_BUCKETS // counter.groups)
+    if scale.domain.integer and scale.span <= few:
+        return scale.even(int(scale.span))
+    outline = sketch(counter, zoom=zoom)
+    if buckets is None:
+        wanted = rule(outline.balanced_rows / counter.groups, counter.final_noise(outline.rows))
+        buckets = min(max(2 * int(wanted / 2), 4), _MOST_BY_RULE)
+    return outline.quantiles(buckets, thresholds)
+
+
+def count_flat(counter: Counter, cuts: Cuts) -> list[Histogram]:
+    """Spend the rest of the plan on these buckets."""
     (counts,) = counter.final([cuts])
     return [
-        Histogram(scale, cuts, values, variances[..., None] * np.eye(len(cuts) + 1))
+        Histogram(counter.scale, cuts, values, variances[..., None] * np.eye(len(cuts) + 1))
         for values, variances in zip(*counts, strict=True)
     ]
+
+
+def _count_nested(counter: Counter, cuts: Cuts) -> list[Histogram]:
+    """Count B buckets, and about √B runs of them, and reconcile the two by least squares.
+
+    A metric is a smooth function of the score, so the runs carry most of it, with the noise of
+    few counts. The buckets then remove the bias that so few would leave.
+    """
+    size = len(cuts) + 1
+    owners = np.arange(size) * math.isqrt(size) // size
+    runs, fine = counter.final([tuple(np.array(cuts)[np.diff(owners) > 0].tolist()), cuts])
+    members = (owners == np.arange(owners[-1] + 1)[:, None]).astype(np.float64)
+    spread = members / (members.sum(axis=1, keepdims=True) + 1)
+    counts = fine.values + (runs.values - fine.values @ members.T) @ spread
+    covariance = fine.variances[0, :, :1, None] * (np.eye(size) - members.T @ spread)
+    return [Histogram(counter.scale, cuts, group, covariance) for group in counts]
 
 
 class Outline:
@@ -96,11 +129,14 @@ class Outline:
             below += weight * curve / max(curve[-1], 1)
         self.below: Floats = below / below[-1]
 
-    def quantiles(self, buckets: int) -> Cuts:
-        """The cuts of buckets of about equal mass."""
-        logits = self.scale.logits(self.cuts)
+    def quantiles(self, buckets: int, thresholds: Sequence[float] = ()) -> Cuts:
+        """The cuts of buckets of about equal mass. A threshold replaces a cut that is near it."""
+        logits, fixed = self.scale.logits(self.cuts), self.scale.cuts(thresholds)
+        taken = np.interp(self.scale.logits(fixed)[1:-1], logits, self.below)
         ranks = np.arange(1, buckets) / buckets
-        return self.scale.cuts(self.scale.from_logits(np.interp(ranks, self.below, logits)))
+        ranks = ranks[(np.abs(ranks[:, None] - taken) > 1 / (3 * buckets)).all(axis=1)]
+        found = self.scale.from_logits(np.interp(ranks, self.below, logits))
+        return self.scale.cuts([*found, *fixed])
 
     def crowded_ends(self, share: float) -> list[float]:
         """The ends of the cells that hold more than `share`, and could be divided."""
@@ -109,9 +145,10 @@ class Outline:
         return [end for cell in np.flatnonzero(crowded) for end in ends[cell : cell + 2]]
 
 
-def sketch(counter: Counter, *, zoom: bool, share: Fraction = _PILOT_SHARE) -> Outline:
+def sketch(counter: Counter, *, zoom: bool) -> Outline:
     """Count in cells of equal width in logits. With `zoom`, look again where scores bunch."""
     scale, sizes, limit = counter.scale, _sizes(counter), counter.plan.limit
+    share = _PILOT_SHARE
     if counter.local and limit is not None:
         share = min(_LOCAL_PILOT_SHARE, _LOCAL_PILOT_EPSILON / limit)
 
@@ -143,14 +180,14 @@ def _hierarchical(counter: Counter, buckets: int, thresholds: Sequence[float]) -
     while depth and len(scale.even(2**depth)) + 1 < 2**depth:
         depth -= 1
     if not depth:
-        return measure(counter, "equal-width", 2)
+        return count_flat(counter, ())
     levels = [scale.even(2**level) for level in range(1, depth + 1)]
     tree = Hierarchy(counter.final(levels[-1:] if counter.plan.limit is None else levels))
 
     grid = np.array(levels[-1])
     _, covariance = tree.merged(np.zeros(1, np.intp))
     pooled = Counts(tree.leaves.sum(axis=0), covariance.sum(axis=0)[:, 0])
-    wanted = [*Outline(scale, levels[-1], *pooled).quantiles(buckets), *scale.cuts(thresholds)]
+    wanted = Outline(scale, levels[-1], *pooled).quantiles(buckets, thresholds) or levels[0]
     nearest = np.unique(np.abs(grid[:, None] - wanted).argmin(axis=0))
     counts, covariances = tree.merged(np.append(0, nearest + 1))
     cuts = tuple(grid[nearest].tolist())

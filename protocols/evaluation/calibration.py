@@ -18,7 +18,7 @@ from fedsec.federation import Cost, Federation
 from fedsec.limits import check_limit
 from fedsec.protocols.analytics.scoring import decode_scorer
 from fedsec.protocols.evaluation import arguments, plots
-from fedsec.protocols.evaluation.bucketing import measure
+from fedsec.protocols.evaluation.bucketing import count_flat, equal_mass
 from fedsec.protocols.evaluation.counting import Counter
 from fedsec.protocols.evaluation.fitting import FITS
 from fedsec.protocols.evaluation.maps import Calibrated, Map
@@ -115,9 +115,8 @@ class Calibrator(Displayed):
         ax = plots.reliability({f"{label} = {name}": table for name, table in tables.items()}, ax)
         scale = Scale(Score(self.scorer.source).domain(self._fitted.schema))
         scores = np.linspace(scale.domain.lower, scale.domain.upper, 1001)
-        colours = iter(points.lines[0].get_color() for points in ax.containers[-len(tables) :])  # type: ignore[attr-defined]
-        for mapping, table in zip(self.scorer.maps, tables.values(), strict=True):
-            ax.plot(scores, mapping(scores), color=next(colours) if len(table) else "grey")
+        for number, mapping in enumerate(self.scorer.maps):
+            ax.plot(scores, mapping(scores), color=f"C{number}")
         return plots.diagonal(ax) if scale.probability else ax
 
     def save(self, path: codec.PathLike) -> None:
@@ -192,7 +191,11 @@ def calibrate(
 
     def rule(rows: float, noise: float) -> float:
         # A line needs fewer buckets than steps do, and BBQ chooses among coarser binnings itself.
-        by_rows = {"isotonic": 0.6, "binning": 1, "bbq": 3}[method] * rows ** (1 / 3)
+        by_rows = {
+            "isotonic": 1.6 * rows**0.2,
+            "binning": rows ** (1 / 3),
+            "bbq": 2 * rows ** (1 / 3),
+        }[method]
         return float(min(by_rows, 2 * (rows / noise) ** 0.4) if noise else by_rows)
 
     maps, observed = [], []
@@ -200,7 +203,7 @@ def calibrate(
         for subject in subjects:
             with plan.plan(share=Fraction(1, len(subjects))) as part:
                 counter = Counter(part, subject, local=local)
-                (histogram,) = measure(counter, "adaptive", buckets, rule=rule)
+                (histogram,) = count_flat(counter, equal_mass(counter, buckets, rule))
             knots, values = FITS[method](histogram)
             maps.append(Map(subject.score.position, tuple(knots.tolist()), tuple(values.tolist())))
             points = Reliability.from_histogram(histogram).to_frame().to_numpy().tolist()

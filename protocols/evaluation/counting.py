@@ -50,7 +50,7 @@ class Counter:
 
     def pilot(self, cuts: Cuts, share: Fraction) -> Counts:
         """Spend a share of the plan on one histogram of all groups together."""
-        subject = msgspec.structs.replace(self.subject, by=None)
+        subject = msgspec.structs.replace(self.subject, by=())
         if self.local:
             return self._reports(subject, [cuts], share)[0]
         release = self.plan.sum(ScoreCounts(subject, (cuts,)), share=share)

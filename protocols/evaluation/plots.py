@@ -30,15 +30,14 @@ def curves(tables: Mapping[str, pd.DataFrame], x: str, y: str, ax: Axes | None) 
 def reliability(tables: Mapping[str, pd.DataFrame], ax: Axes | None) -> Axes:
     """The rate of positives against the score, with bars of two deviations of the noise."""
     ax = axes_or_new(ax, size=_SQUARE)
-    points = [
-        ax.errorbar(table["score"], table["rate"], 2 * table["stderr"], fmt="o", markersize=4)
-        for table in tables.values()
-        if len(table)
-    ]
+    points = []
+    for number, table in enumerate(tables.values()):
+        points += ax.plot(table["score"], table["rate"], "o", color=f"C{number}", markersize=4)
+        radius = 2 * table["stderr"]
+        ax.vlines(table["score"], table["rate"] - radius, table["rate"] + radius, f"C{number}")
     ax.set(xlabel="score", ylabel="rate of positives", ylim=_UNIT)
-    if 0 < len(points) <= _MAX_NAMED:
-        names = [literal(name) for name, table in tables.items() if len(table)]
-        ax.legend(points, names, frameon=False, loc="upper left")
+    if len(points) <= _MAX_NAMED:
+        ax.legend(points, map(literal, tables), frameon=False, loc="upper left")
     return ax
 
 

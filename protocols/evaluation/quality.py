@@ -8,7 +8,7 @@ from fractions import Fraction
 
 from fedsec.federation import Federation
 from fedsec.limits import check_limit
-from fedsec.protocols.analytics.axes import Axis
+from fedsec.protocols.analytics.groups import By, Groups
 from fedsec.protocols.evaluation import arguments
 from fedsec.protocols.evaluation.bucketing import MAX_GROUP_BUCKETS, METHODS, measure
 from fedsec.protocols.evaluation.counting import Counter
@@ -27,7 +27,7 @@ def evaluate(
     score: object,
     label: str,
     positive: object = None,
-    by: str | Axis | None = None,
+    by: By = None,
     thresholds: float | Iterable[float] | None = None,
     method: str = "adaptive",
     buckets: int | None = None,
@@ -43,25 +43,22 @@ def evaluate(
     Args:
         score: a numeric column, a model from `boosting.train` or `calibrate`, or an outside model.
         positive: the class that stands against the rest. It defaults to 1 or True.
-        by: a column, or an `Axis`, whose groups are evaluated apart at no further cost.
+        by: as in `analytics`: a column, a list, or bins by column. Groups cost nothing more.
         thresholds: become edges of buckets, so metrics there suffer from noise alone. The default
             is 0.5, if the score is a probability.
-        method: "two-round" finds buckets of equal mass and then counts them; "adaptive" adds up to
-            three rounds between those, if scores bunch. "hierarchical" and "equal-width" take one.
+        method: "two-round" finds buckets of equal mass and then counts them. "adaptive" adds up to
+            three rounds between those if scores bunch, and counts coarse buckets beside fine ones.
+            "hierarchical" and "equal-width" take one round.
         buckets: how many. The default follows from the noise.
         local: randomise each row's report, in place of distributed noise. It needs a pure budget
             with `neighbours="replace"`. For masks alone, pass `epsilon=math.inf`.
     """
-    import pandas as pd
-
     schema = fed.schema
+    grouping = Groups.of(schema, by)
     target = arguments.label_of(schema, label, positive)
     wanted = classes_of(schema, label)[target.positive]
-    subject = Subject(
-        arguments.score_for(arguments.source_of(score, schema), wanted),
-        target,
-        None if by is None else arguments.groups_of(schema, by),
-    )
+    source = arguments.source_of(score, schema)
+    subject = Subject(arguments.score_for(source, wanted), target, grouping.axes)
     groups, _ = subject.shape(schema)
     probability = Scale(subject.score.domain(schema)).probability
     edges = _thresholds([0.5] * probability if thresholds is None else thresholds)
@@ -76,15 +73,15 @@ def evaluate(
     sums = ScoreSums(subject, BIN_CUTS) if probability and not local else None
     with fed.plan(epsilon=epsilon, rho=rho, share=share, label="evaluation.evaluate") as plan:
         counter = Counter(plan, subject, local=local, sums_query=sums)
-        histograms = measure(counter, method, buckets, thresholds=edges)
+        histograms = measure(counter, method, buckets, edges)
 
+    histograms = [histograms[group] for group in grouping.shown]
     if counter.sums is not None:
-        reliabilities = Reliability.from_sums(counter.sums)
+        measured = Reliability.from_sums(counter.sums)
+        reliabilities = [measured[group] for group in grouping.shown]
     else:
         reliabilities = list(map(Reliability.from_histogram, histograms if probability else ()))
-    index = None
-    if subject.by:
-        index = pd.Index(arguments.cell_names(schema, subject.by), object, name=subject.by.column)
+    index = grouping.index() if grouping.axes else None
     title = f"Evaluation of {subject.score.describe()} for {label} = {wanted}"
     if local:
         title += ", under local privacy"

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from operator import add
+from operator import add, index
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from fedsec.display import Displayed, Summary, format_number
 from fedsec.errors import InvalidArgument
 from fedsec.federation import Cost
 from fedsec.protocols.analytics import Estimate
+from fedsec.protocols.analytics.plots import label_text
 from fedsec.protocols.evaluation import metrics, plots
 from fedsec.protocols.evaluation.arguments import check_choice, check_threshold
 from fedsec.protocols.evaluation.histogram import LEAST_SIGNAL, Histogram, rising
@@ -131,11 +132,15 @@ class Evaluation(Displayed):
         )
 
     def __getitem__(self, group: object) -> Evaluation:
-        names = [] if self.groups is None else self.groups.tolist()
-        if group not in names:
-            choices = f"Choose from {list_choices(group, names)}." if names else "Pass by=."
-            raise InvalidArgument(f"There is no group {group!r}. {choices}")
-        one = slice(names.index(group), names.index(group) + 1)
+        if self.groups is None:
+            raise InvalidArgument("This evaluation has no groups. Pass by= to evaluate.")
+        try:
+            position = index(self.groups.get_loc(np.nan if group is None else group))
+        except (KeyError, TypeError):
+            raise InvalidArgument(
+                f"There is no group {group!r}. Choose from {list_choices(group, self.groups)}."
+            ) from None
+        one = slice(position, position + 1)
         return replace(
             self,
             groups=None,
@@ -194,10 +199,10 @@ class Evaluation(Displayed):
         readings = [metrics.ratio(histogram, name, threshold) for histogram in self._histograms]
         return self._metric(f"{name} at {threshold:.10g}", readings)
 
-    def _metric(self, name: str, found: Any) -> Metric:
+    def _metric(self, name: str, found: Iterable[Reading]) -> Metric:
         import pandas as pd
 
-        readings: list[Reading] = list(found)
+        readings = list(found)
 
         def gather(pick: Callable[[Reading], Any]) -> Any:
             values = [pick(reading) for reading in readings]
@@ -223,11 +228,10 @@ class Evaluation(Displayed):
 
         if self.groups is None:
             return tables[0]
-        index = self.groups.repeat([len(table) for table in tables])
-        return pd.concat(tables).set_axis(index)
+        return pd.concat(tables).set_axis(self.groups.repeat([len(table) for table in tables]))
 
     def _legend(self, metric: str, readings: list[Reading]) -> list[str]:
-        names = [""] if self.groups is None else [f"{group}: " for group in self.groups]
+        names = [""] if self.groups is None else [f"{label_text(at)}: " for at in self.groups]
         return [
             f"{name}{metric} {format_number(each.value) if each.informative else 'uninformative'}"
             for name, each in zip(names, readings, strict=True)

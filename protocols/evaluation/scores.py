@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import msgspec
@@ -20,6 +21,7 @@ Source = str | EncodedScorer
 
 MAX_CLASSES = 256
 MAX_GROUPS = 256
+MAX_GROUP_COLUMNS = 8
 
 _PROBABILITY = Numeric(0, 1)
 
@@ -86,14 +88,15 @@ class Subject(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     score: Score
     label: Label | None = None
-    by: Axis | None = None
+    by: tuple[Axis, ...] = ()
 
     def shape(self, schema: Schema) -> tuple[int, int]:
         """Check the fields, and give the numbers of groups and of classes."""
         self.score.check(schema)
         if self.label:
             self.label.check(schema)
-        groups = self.by.size(schema) if self.by else 1
+        check_limit(len(self.by), MAX_GROUP_COLUMNS, "columns to group by", "Use fewer.")
+        groups = math.prod(axis.size(schema) for axis in self.by)
         check_limit(groups, MAX_GROUPS, "groups", "Group by a column with fewer values.")
         return groups, 2 if self.label else 1
 
@@ -102,8 +105,8 @@ class Subject(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         scores = self.score.values(table)
         strata = np.zeros(len(table), np.int64)
         known = ~np.isnan(scores)
-        if self.by:
-            strata += self.by.codes(table)
+        for axis in self.by:
+            strata = strata * axis.size(table.schema) + axis.codes(table)
         if self.label:
             classes = self.label.codes(table)
             known &= classes >= 0
@@ -113,7 +116,7 @@ class Subject(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def describe(self) -> str:
         """The subject in plain words."""
-        columns = " × ".join(part.column for part in (self.by, self.label) if part)
+        columns = " × ".join(part.column for part in (*self.by, self.label) if part)
         return self.score.describe() + (f", by {columns}" if columns else "")
 
 

@@ -1,0 +1,213 @@
+"""Feature scaling from private moments or quantiles."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import TYPE_CHECKING, Any, Self
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from fedsec import codec
+from fedsec.data import Numeric, Schema
+from fedsec.display import Displayed, Summary
+from fedsec.errors import DataError, InvalidArgument
+from fedsec.federation import Cost, Federation
+from fedsec.protocols.analytics import Quantiles, together
+from fedsec.protocols.analytics.moments import Deviation, MeanBesideVariance
+from fedsec.protocols.analytics.statistic import Statistic
+from fedsec.protocols.evaluation import arguments, plots
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+FORMAT, _VERSION = "fedsec scaler", 1
+_METHODS = ("standard", "robust")
+
+
+class _Fitted(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    schema: Schema
+    method: str
+    centres: tuple[float, ...]
+    scales: tuple[float, ...]
+    cost: Cost
+
+    def __post_init__(self) -> None:
+        if not (
+            len(self.schema) == len(self.centres) == len(self.scales)
+            and all(isinstance(column, Numeric) for column in self.schema.columns.values())
+            and all(0 < scale < math.inf for scale in self.scales)
+        ):
+            raise InvalidArgument("a scaler needs a centre and a positive scale for each column")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Scaler(Displayed):
+    """Maps each of its columns x to (x − centre) / scale.
+
+    It is a scikit-learn transformer that is fitted already: `fit` learns nothing, and a clone
+    keeps the federation's figures.
+    """
+
+    _fitted: _Fitted
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns that are scaled."""
+        return self._fitted.schema.names
+
+    @property
+    def cost(self) -> Cost:
+        """What fitting cost."""
+        return self._fitted.cost
+
+    def to_frame(self) -> pd.DataFrame:
+        """Each column's centre and scale."""
+        import pandas as pd
+
+        figures = {"centre": self._fitted.centres, "scale": self._fitted.scales}
+        return pd.DataFrame(figures, pd.Index(self.columns, name="column"))
+
+    def transform(self, X: Any) -> Any:
+        """A scaled copy. A DataFrame keeps its other columns; an array has just `columns`.
+
+        Missing values stay missing, and values beyond the schema's bounds are not clamped.
+        """
+        return self._like(X, (self._numbers(X) - self._fitted.centres) / self._fitted.scales)
+
+    def inverse_transform(self, X: Any) -> Any:
+        """The inverse of `transform`."""
+        return self._like(X, self._numbers(X) * self._fitted.scales + self._fitted.centres)
+
+    def fit(self, X: Any = None, y: Any = None) -> Self:
+        """Do nothing, so that a pipeline can be fitted."""
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """The same as `transform`."""
+        return self.transform(X)
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
+        """The names that came in, for scikit-learn."""
+        return np.array(self.columns if input_features is None else input_features, object)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """No parameters, for scikit-learn."""
+        return {}
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """For scikit-learn. A DataFrame always gives a DataFrame."""
+        return self
+
+    def __sklearn_clone__(self) -> Self:
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.preprocessing import StandardScaler
+
+        return StandardScaler().__sklearn_tags__()
+
+    def plot(self, *, ax: Axes | None = None) -> Axes:
+        """Where each column's centre and scale lie within its bounds."""
+        bounds = [self._fitted.schema.numeric(name) for name in self.columns]
+        table = self.to_frame()
+        table["centre"] -= [column.lower for column in bounds]
+        spans = [column.upper - column.lower or math.inf for column in bounds]
+        return plots.ranges(table.div(spans, axis="index"), ax)
+
+    def save(self, path: codec.PathLike) -> None:
+        """Write versioned JSON."""
+        codec.save_document(path, self._fitted, format=FORMAT, version=_VERSION)
+
+    @classmethod
+    def load(cls, path: codec.PathLike) -> Scaler:
+        """Read what `save` wrote."""
+        return cls(codec.load_document(path, _Fitted, format=FORMAT, version=_VERSION))
+
+    def summary(self) -> Summary:
+        return Summary(f"A {self._fitted.method} scaler", self.to_frame(), (repr(self.cost),))
+
+    def _numbers(self, X: Any) -> NDArray[np.float64]:
+        import pandas as pd
+
+        if not isinstance(X, pd.DataFrame):
+            if np.ndim(X) != 2 or np.shape(X)[1] != len(self.columns):
+                raise DataError(
+                    f"The scaler has {len(self.columns):,} columns, and this has the shape "
+                    f"{np.shape(X)}. Pass a DataFrame, or rows × those columns in order."
+                )
+            X = pd.DataFrame(X, columns=self.columns)
+        numbers = np.empty((len(X), len(self.columns)))
+        for position, name in enumerate(self.columns):
+            if name not in X:
+                raise DataError(f"The frame has no column {name!r}, which the scaler needs.")
+            try:
+                numbers[:, position] = X[name].to_numpy(np.float64, na_value=np.nan)
+            except (TypeError, ValueError):
+                raise DataError(f"Column {name!r} must appear once, and hold numbers.") from None
+        return numbers
+
+    def _like(self, X: Any, values: NDArray[np.float64]) -> Any:
+        import pandas as pd
+
+        if not isinstance(X, pd.DataFrame):
+            return values
+        frame = X.copy()
+        frame[list(self.columns)] = values
+        return frame
+
+
+def fit_scaler(
+    fed: Federation,
+    columns: str | Iterable[str] | None = None,
+    *,
+    method: str = "standard",
+    epsilon: float | None = None,
+    rho: float | None = None,
+    share: float | Fraction | None = None,
+) -> Scaler:
+    """Fit a scaler to `columns`, or to every numeric one. They share the cost equally.
+
+    "standard" uses the mean and the standard deviation, from one round. "robust" uses the median
+    and the interquartile range, from up to five, and suffers far less from loose bounds. A column
+    with no spread gets the scale 1.
+    """
+    schema = fed.schema
+    numeric = [name for name in schema if isinstance(schema[name], Numeric)]
+    names = arguments.columns_of(schema, numeric if columns is None else columns)
+    if not names:
+        raise InvalidArgument("A scaler needs at least one numeric column.")
+    arguments.check_choice(method, "method", _METHODS)
+    features = Schema({name: schema.numeric(name) for name in names}, draft=schema.draft)
+
+    statistics: dict[str, Statistic[Any]] = {}
+    for name in names:
+        if method == "standard":
+            statistics[f"mean {name}"] = MeanBesideVariance(name)
+            statistics[f"deviation {name}"] = Deviation(name)
+        else:
+            statistics[name] = Quantiles(name, (0.25, 0.5, 0.75))
+    with fed.plan(epsilon=epsilon, rho=rho, share=share, label="evaluation.fit_scaler") as plan:
+        found = together(plan, statistics, share=1)
+
+    centres, scales = [], []
+    for name in names:
+        if method == "standard":
+            centre, deviation = found[f"mean {name}"].value, found[f"deviation {name}"]
+            # A deviation that noise has pushed towards 0 would blow the column up.
+            spread = np.fmax(deviation.value, np.nan_to_num(deviation.stderr, posinf=0))
+        else:
+            low, centre, high = found[name].values
+            spread = high - low
+        column = schema.numeric(name)
+        centres.append(float(centre if math.isfinite(centre) else column.lower))
+        scales.append(float(min(spread, column.upper - column.lower) or 1))
+    return Scaler(_Fitted(features, method, tuple(centres), tuple(scales), plan.cost))
