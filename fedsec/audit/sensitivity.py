@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from fedsec.data import Person, Schema, Table
+from fedsec.data import Categorical, Person, Schema, Table
 from fedsec.errors import FedsecError, InvalidArgument
 from fedsec.federation import CellQuery, Context, Layout, Query, RowQuery
 from fedsec.federation.header import sensitivity
@@ -83,6 +83,10 @@ def check_sensitivity(
             pairs(schema, neighbours=neighbours), breaks, settings=settings, random=Random(0)
         )
     except hypothesis.errors.NoSuchExample:
+        if error := error_without_rows(query, schema, neighbours=neighbours):
+            raise InvalidArgument(
+                f"{query.kind} raises on every table tried, so nothing was checked: {error!r}"
+            ) from error
         return
     except hypothesis.errors.Flaky:  # a query that keeps state; what it did once still counts
         pass
@@ -123,14 +127,19 @@ def find_fault(query: Query, pair: Pair, *, neighbours: str) -> str | None:
     """What `query` does wrong on this pair, if anything."""
     schema = pair.first.schema
     layout = query.layout(schema)
-    vectors = []
+    vectors, errors = [], []
     for table in pair.first, pair.second:
         try:
             vectors.append(evaluate(query, table, neighbours=neighbours))
         except Exception as error:
-            return f"raises {error!r}, and a refusal that depends on rows is a leak"
-        if fault := _outside_layout(vectors[-1], layout, len(table)):
-            return fault
+            errors.append(error)
+        else:
+            if fault := _outside_layout(vectors[-1], layout, len(table)):
+                return fault
+    if errors and (vectors or not error_without_rows(query, schema, neighbours=neighbours)):
+        return f"raises {errors[0]!r}, and a refusal that depends on rows is a leak"
+    if errors:  # as it does with no rows at all, so this pair shows no leak
+        return None
     if layout.local_only or (layout.local and not layout.whole_table):
         return None
 
@@ -160,6 +169,19 @@ def evaluate(query: Query, table: Table, *, neighbours: str) -> NDArray[np.int64
     context = Context(RandomStream(bytes(32)), neighbours, 0) if local else None
     with np.errstate(all="ignore"):
         return query.evaluate(table, context)
+
+
+def error_without_rows(query: Query, schema: Schema, *, neighbours: str) -> Exception | None:
+    """What the query raises on an empty table, if anything."""
+    columns = {
+        name: np.zeros(0, np.int32 if isinstance(column, Categorical) else np.float64)
+        for name, column in schema.columns.items()
+    }
+    try:
+        evaluate(query, Table(schema, columns), neighbours=neighbours)
+    except Exception as error:
+        return error
+    return None
 
 
 def _outside_layout(vector: NDArray[np.int64], layout: Layout, rows: int) -> str | None:

@@ -36,6 +36,8 @@ class Faulty(fedsec.Query, frozen=True):
         rows, top = len(table), int((table["x"] == 1).sum())
         if self.fault.endswith("raises") and top > 1:
             raise ZeroDivisionError
+        if self.fault == "always" or (self.fault == "empty" and not rows):
+            raise KeyError
         vectors = {
             "understated": [rows + top, 0],
             "large tables": [rows * (1 + (rows > 500)), 0],
@@ -76,6 +78,7 @@ def test_centring_on_the_tables_mean_is_caught(scale):
         (Faulty("understated"), "moves by 2 in L2 norm.* declares 1.414", 1),
         (Faulty("raises"), "raises ZeroDivisionError", 2),
         (Faulty("local raises"), "raises ZeroDivisionError", 2),
+        (Faulty("empty"), "raises KeyError", 0),
         (Faulty("negative"), "declared nonnegative", 1),
         (Faulty("short"), "array of 2 integers", 1),
         (Faulty("large tables"), "moves by", 501),
@@ -85,7 +88,8 @@ def test_centring_on_the_tables_mean_is_caught(scale):
 def test_a_fault_comes_with_a_shrunk_pair(query, message, rows):
     with pytest.raises(fedsec.FedsecError, match=message) as caught:
         audit.check_sensitivity(query, SCHEMA)
-    assert [len(table) for table in caught.value.tables] == [rows - 1, rows]
+    first, second = map(len, caught.value.tables)
+    assert second == first + 1 and rows in (first, second)
 
 
 @pytest.mark.parametrize("person", UNITS[1:])
@@ -102,6 +106,8 @@ def test_a_local_mechanism_may_choose_differently_but_only_for_rows():
 
 
 def test_bad_arguments_are_named():
+    with pytest.raises(fedsec.InvalidArgument, match="nothing was checked"):
+        audit.check_sensitivity(Faulty("always"), SCHEMA, examples=10)
     with pytest.raises(fedsec.InvalidArgument, match="clipped"):
         audit.check_sensitivity(centred(scale=1), SCHEMA)
     with pytest.raises(fedsec.InvalidArgument, match="'add-remove' or 'replace'"):

@@ -2,12 +2,12 @@
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 import fedsec
 from fedsec.audit import strategies
-from fedsec.audit.sensitivity import evaluate, find_fault, violation
+from fedsec.audit.sensitivity import error_without_rows, evaluate, find_fault, violation
 from fedsec.federation.registry import decode_query, encode_query
 from tests.threat_model.suite import QUERIES, schemas
 
@@ -15,7 +15,8 @@ LONGEST = 2**18
 
 
 def search(examples):
-    return settings(max_examples=examples, suppress_health_check=list(HealthCheck))
+    phases = [Phase.generate, Phase.shrink]
+    return settings(max_examples=examples, phases=phases, suppress_health_check=list(HealthCheck))
 
 
 def as_received(query, schema):
@@ -45,7 +46,7 @@ def test_a_query_keeps_its_declared_sensitivity(kind, unit):
             pair = data.draw(strategies.pairs(schema, neighbours=neighbours))
             if fault := find_fault(query, pair, neighbours=neighbours):
                 raise violation(query, pair, fault)
-            if not any(moved):
+            if not (any(moved) or error_without_rows(query, schema, neighbours=neighbours)):
                 first, second = (evaluate(query, t, neighbours=neighbours) for t in pair[:2])
                 moved.append(first.any() or second.any())
 
