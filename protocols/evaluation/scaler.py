@@ -46,7 +46,7 @@ class _Fitted(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             raise InvalidArgument("a scaler needs a centre and a positive scale for each column")
 
 
-@dataclass(frozen=True, repr=False, eq=False)
+@dataclass(repr=False, eq=False)  # not frozen: a pipeline sets attributes on its steps
 class Scaler(Displayed):
     """Maps each of its columns x to (x − centre) / scale.
 
@@ -105,7 +105,7 @@ class Scaler(Displayed):
         return self
 
     def __sklearn_clone__(self) -> Self:
-        return self
+        return type(self)(self._fitted)
 
     def __sklearn_is_fitted__(self) -> bool:
         return True
