@@ -1,5 +1,31 @@
-"""The auditor's kit: tools that try to refute fedsec's claims, or those of your own protocol."""
+"""The auditor's kit: tools that try to refute fedsec's claims, or those of your own protocol.
 
+`check_sensitivity` tries a query, `Observation`, `attack`, `replay` and `empirical_epsilon` try a
+protocol, and `verify` checks the records of real runs. Hypothesis strategies are in `strategies`.
+"""
+
+from fedsec.audit.adversaries import ATTACKS, Outcome, attack
+from fedsec.audit.empirical import EmpiricalEpsilon, empirical_epsilon
+from fedsec.audit.findings import Audit
+from fedsec.audit.observation import Leak, Observation
+from fedsec.audit.replaying import ReplayMismatch, replay
 from fedsec.audit.sensitivity import SensitivityViolation, check_sensitivity
+from fedsec.audit.verification import verify
+from fedsec.audit.with_opendp import as_opendp
 
-__all__ = ["SensitivityViolation", "check_sensitivity"]
+__all__ = [
+    "ATTACKS",
+    "Audit",
+    "EmpiricalEpsilon",
+    "Leak",
+    "Observation",
+    "Outcome",
+    "ReplayMismatch",
+    "SensitivityViolation",
+    "as_opendp",
+    "attack",
+    "check_sensitivity",
+    "empirical_epsilon",
+    "replay",
+    "verify",
+]

@@ -1,0 +1,156 @@
+"""What an audit found."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from fedsec.accounting import Ledger
+from fedsec.codec import PathLike
+from fedsec.display import Displayed, Summary
+from fedsec.errors import FormatError
+from fedsec.federation import Transcript
+from fedsec.federation.transcript import Aborted, Opening, Released
+from fedsec.plotting import axes_or_new, literal
+from fedsec.secagg import Roster
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+_LINES_DRAWN = 6
+_FAULTS_SHOWN = 5
+
+
+class Run(NamedTuple):
+    """One transcript's terms and size. `filtered` holds the rounds about only some of the rows."""
+
+    name: str
+    opening: Opening
+    digest: bytes
+    released: int
+    aborted: int
+    signatures: int
+    filtered: Mapping[bytes, tuple[str, ...]]
+
+    @classmethod
+    def of(cls, name: str, transcript: Transcript, signatures: int) -> Run:
+        rounds = [record for record in transcript if isinstance(record, Released | Aborted)]
+        released = sum(isinstance(record, Released) for record in rounds)
+        filtered = {
+            record.header.digest(): tuple(
+                getattr(condition, "column", "a random split") for condition in record.header.view
+            )
+            for record in rounds
+            if record.header.view
+        }
+        aborted = len(rounds) - released
+        return cls(
+            name, transcript.opening, transcript.head, released, aborted, signatures, filtered
+        )
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Audit(Displayed):
+    """The result of `verify`.
+
+    Attributes:
+        faults: what is wrong, the first fault first. Later ones often follow from it.
+        cautions: what could not be checked.
+        runs: the transcripts that were audited.
+        ledgers: the ledgers whose own hash chains hold, by party.
+        opendp: each party's epsilon by OpenDP; None for a budget with an order, or no guarantee.
+        roster: the keys that signatures were checked against.
+    """
+
+    faults: tuple[str, ...]
+    cautions: tuple[str, ...]
+    runs: tuple[Run, ...]
+    ledgers: Mapping[str, Ledger]
+    opendp: Mapping[str, float | None]
+    roster: Roster
+
+    @property
+    def ok(self) -> bool:
+        """Whether the records hold together. They may do so and still show `weaker_modes`."""
+        return not self.faults
+
+    @property
+    def weaker_modes(self) -> dict[str, int]:
+        """Each weaker mode on any ledger, with the number of rounds that used it."""
+        rounds = {
+            entry.charge.header: entry.charge.modes
+            for ledger in self.ledgers.values()
+            for entry in ledger.entries
+        }
+        return dict(Counter(mode for modes in rounds.values() for mode in modes))
+
+    def to_frame(self) -> pd.DataFrame:
+        """Each party's charges, its epsilon by fedsec and by OpenDP, and its budget."""
+        import pandas as pd
+
+        rows = [
+            (name, each.length, each.epsilon, self.opendp[name], float(each.budget.epsilon))
+            for name, each in self.ledgers.items()
+        ]
+        columns = ["party", "charges", "epsilon", "by OpenDP", "budget"]
+        return pd.DataFrame(rows, columns=columns).set_index("party").astype({"by OpenDP": float})
+
+    def summary(self) -> Summary:
+        released = sum(run.released for run in self.runs)
+        title = f"Verified: {released:,} released sum(s) in {len(self.runs):,} run(s), all paid for"
+        notes = [f"Also: {fault}" for fault in self.faults[1:_FAULTS_SHOWN]] + list(self.cautions)
+        if modes := self.weaker_modes:
+            notes.append(f"WEAKER: {', '.join(modes)}")
+        table = self.to_frame() if self.ledgers else None
+        return Summary(title if self.ok else f"FAILED. {self.faults[0]}", table, tuple(notes))
+
+    def plot(self, *, ax: Axes | None = None) -> Axes:
+        """Draw epsilon over time for the parties that spent most. Those alike share a line."""
+        from matplotlib import dates
+
+        ax = axes_or_new(ax, size=(7.5, 3.2))
+        alike: dict[object, list[Ledger]] = {}
+        for ledger in sorted(self.ledgers.values(), key=lambda each: -each.epsilon):
+            if ledger.length:
+                charges = tuple(entry.charge.header for entry in ledger.entries)
+                alike.setdefault((ledger.budget, charges), []).append(ledger)
+        lines, labels = [], []
+        for ledger, *others in list(alike.values())[:_LINES_DRAWN]:
+            times, totals, spent = [ledger.entries[0].time], [0.0], Fraction(0)
+            for entry in ledger.entries:
+                if entry.charge.cost is None:
+                    lines.append(ax.axvline(dates.date2num(entry.time), color="tab:red"))
+                    labels.append("first sum without noise")
+                    break
+                spent += entry.charge.cost
+                times.append(entry.time)
+                totals.append(ledger.budget.epsilon_of(spent))
+            lines += ax.step(dates.date2num(times), totals, where="post")
+            labels.append(literal(ledger.party) + f" and {len(others):,} more" * bool(others))
+        budgets = {each.budget.epsilon for each in self.ledgers.values() if each.budget.capacity}
+        if budgets:
+            lines.append(ax.axhline(min(budgets), color="0.4", linestyle="--"))
+            labels.append("budget" if len(budgets) == 1 else "smallest budget")
+        if alike:
+            locator = dates.AutoDateLocator(minticks=3, maxticks=8)
+            ax.xaxis.set_major_locator(locator)
+            ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+        ax.set(xlabel="time (UTC)", ylabel="epsilon spent")
+        ax.set_ylim(0, ax.get_ylim()[1] * 1.05)
+        ax.legend(lines, labels, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+        return ax
+
+    def save_report(self, path: PathLike) -> None:
+        """Write one self-contained HTML page, for a reader who is no cryptographer."""
+        from fedsec.audit.report import render
+
+        page = render(self)
+        try:
+            Path(path).write_text(page, encoding="utf-8")
+        except OSError as error:
+            raise FormatError(f"Cannot write {path}: {error.strerror}. Check the path.") from None

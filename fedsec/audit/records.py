@@ -1,0 +1,255 @@
+"""The checks of one transcript against the parties' keys and ledgers, record by record."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from fedsec import codec
+from fedsec.accounting import (
+    Composed,
+    DiscreteGaussianSum,
+    Event,
+    ExponentialMechanism,
+    Ledger,
+    NoNoise,
+    PolyaSum,
+    PureStep,
+    SkellamSum,
+    Subsampled,
+    price,
+)
+from fedsec.accounting.chain import Chain
+from fedsec.errors import FedsecError, ProtocolError
+from fedsec.federation import Transcript, messages
+from fedsec.federation.header import Header, Part, derive
+from fedsec.federation.party import weaker_modes
+from fedsec.federation.transcript import Aborted, Released, Sealed, chain
+from fedsec.secagg import unpack_cohort
+
+_NOISE_NAMES: dict[type, messages.NoiseName] = {
+    DiscreteGaussianSum: "gaussian",
+    PolyaSum: "polya",
+    SkellamSum: "skellam",
+}
+_ALTERED = "was edited, or comes from another run"
+
+
+class RunCheck:
+    """One pass over a transcript. `faults` yields what is wrong, in order, and fills the rest.
+
+    Attributes:
+        headers: the digest of every round's header.
+        unsigned: parties excused from signing, as they dropped out or their plan was aborted.
+        unknown_kinds: kinds of query that cannot be run here, so their bounds are taken as stated.
+        signatures: how many were verified.
+    """
+
+    def __init__(self, transcript: Transcript, ledgers: Mapping[str, Ledger]) -> None:
+        self.headers: set[bytes] = set()
+        self.unsigned: set[str] = set()
+        self.unknown_kinds: set[str] = set()
+        self.signatures = 0
+        self._records = list(transcript)
+        self._opening = transcript.opening
+        self._terms = transcript.opening.terms()
+        self._names = transcript.opening.names
+        self._ledgers = {name: ledgers[name] for name in self._names if name in ledgers}
+        self._entries = {name: ledger.entries for name, ledger in self._ledgers.items()}
+        self._by_header = {
+            name: {entry.charge.header: entry for entry in entries}
+            for name, entries in self._entries.items()
+        }
+
+    def faults(self) -> Iterator[str]:
+        rounds = [record for record in self._records if not isinstance(record, Sealed)]
+        numbers = {record.header.round for record in rounds}
+        head, expected = chain(b"", self._opening), 1
+        plan: list[Released | Aborted] = []
+        for position, record in enumerate(self._records):
+            if isinstance(record, Sealed):
+                yield from self._seal_faults(record, head, plan, position)
+                plan = []
+            else:
+                number = record.header.round
+                if number != expected:
+                    fate = "is out of order" if expected in numbers else "was removed"
+                    yield (
+                        f"round {expected} {fate}"
+                        if number > expected
+                        else f"round {number} is repeated, out of order, or comes from another run"
+                    )
+                expected = max(expected, number + 1)
+                plan.append(record)
+                self.headers.add(record.header.digest())
+                try:
+                    yield from (f"round {number} {fault}" for fault in self._round_faults(record))
+                except FedsecError as error:
+                    yield f"round {number} is not valid ({error})"
+            head = chain(head, record)
+        if any(isinstance(record, Released) for record in plan):
+            yield f"no party has signed {_span(plan)}: the run was cut off, or the file truncated"
+        yield from self._missing_rounds(rounds)
+
+    def _round_faults(self, record: Released | Aborted) -> Iterator[str]:
+        header, terms = record.header, self._terms
+        for name, stated, agreed in (
+            ("protocol version", header.version, messages.PROTOCOL_VERSION),
+            ("roster", header.roster, terms.roster.digest),
+            ("schema", (header.schema, header.unit), (terms.schema.digest, terms.schema.unit)),
+            ("threat model", header.threat, terms.threat),
+            ("neighbouring relation", header.neighbours, terms.budget.neighbours),
+            ("kind of budget", header.currency, terms.budget.currency),
+        ):
+            if stated != agreed:
+                yield f"has another {name} than the run: it {_ALTERED}"
+                return
+        if not header.parts:
+            yield f"asks nothing: it {_ALTERED}"
+            return
+        members = unpack_cohort(header.cohort, len(self._names))
+        terms.threat.check_cohort(len(members), len(self._names))
+        if isinstance(record, Released):
+            survivors = unpack_cohort(record.survivors, len(self._names))
+            if set(survivors) - set(members) or len(members) - len(survivors) > (
+                terms.threat.dropouts
+            ):
+                yield "has survivors that the cohort and the threat model do not allow"
+            yield from self._charge_faults(header, survivors)
+        for part in header.parts:
+            yield from self._price_faults(part, terms.threat.honest(len(members)))
+        yield from self._derivation_faults(header)
+
+    def _charge_faults(self, header: Header, survivors: tuple[int, ...]) -> Iterator[str]:
+        digest = header.digest()
+        modes = weaker_modes(self._terms, self._opening.modes, noisy=header.cost is not None)
+        due = (header.session, header.round, header.event, header.cost, header.unit, modes)
+        names = [self._names[party] for party in survivors if self._names[party] in self._ledgers]
+        unpaid = [name for name in names if digest not in self._by_header[name]]
+        if len(unpaid) == len(names) > 1:
+            yield f"is on no party's ledger: it {_ALTERED}, or the ledgers are older than the run"
+            return
+        for name in names:
+            if name in unpaid:
+                yield f"has no charge at {name}, whose ledger was rolled back or rewritten"
+                continue
+            paid = self._by_header[name][digest].charge
+            if (paid.session, paid.round, paid.event, paid.cost, paid.unit, paid.modes) != due:
+                yield f"is charged at {name} with another event, cost, unit or mode"
+
+    def _price_faults(self, part: Part, honest: int) -> Iterator[str]:
+        if not _describes(part.event, part):
+            yield "is charged for other noise than it adds"
+        due = price(part.event, self._terms.budget)
+        if part.cost is not None and (due is None or due > part.cost):
+            yield "is charged less than its noise costs"
+        if part.noise and part.noise.shares > honest:
+            yield (
+                f"counts on {part.noise.shares} shares of noise, and only {honest} are sure to "
+                "come from honest parties"
+            )
+
+    def _derivation_faults(self, header: Header) -> Iterator[str]:
+        items = tuple(
+            messages.Item(part.query, part.cost, _NOISE_NAMES.get(type(part.noise)), part.rate)
+            for part in header.parts
+        )
+        request = messages.Request(
+            session=header.session,
+            round=header.round,
+            cohort=header.cohort,
+            view=header.view,
+            label=header.label,
+            items=items,
+        )
+        try:
+            parts = derive(self._terms, codec.encode(request)).header.parts
+        except FedsecError:
+            self.unknown_kinds.update(part.query.name for part in header.parts)
+            return
+        for ours, theirs in zip(parts, header.parts, strict=True):
+            if (ours.length, ours.scale, ours.event) != (theirs.length, theirs.scale, theirs.event):
+                yield f"has other noise than {theirs.query.kind} needs, as it is installed here"
+
+    def _seal_faults(
+        self, seal: Sealed, head: bytes, plan: list[Released | Aborted], position: int
+    ) -> Iterator[str]:
+        span = _span(plan) if plan else f"record {position + 1}"
+        signers = set()
+        for signed in seal.heads:
+            try:
+                self._terms.roster.verify(
+                    signed.party, messages.LEDGER_HEAD, signed.statement(), signed.signature
+                )
+            except ProtocolError:
+                yield f"a signature after {span} is forged or damaged"
+                continue
+            self.signatures += 1
+            signers.add(signed.party)
+            if signed.transcript != head:
+                yield f"the parties signed something else: {span}, or the opening, {_ALTERED}"
+                return
+            yield from self._head_faults(signed, span)
+
+        released = [record for record in plan if isinstance(record, Released)]
+        silent: set[int] = set()
+        for record in released:
+            bitmap = int.from_bytes(record.survivors, "little")
+            silent |= {party for party in range(len(self._names)) if bitmap >> party & 1}
+        names = [self._names[party] for party in sorted(silent - signers)]
+        excused = len(names) <= self._terms.threat.dropouts or len(released) < len(plan)
+        if names and not (excused and len(signers) > self._terms.threat.colluders):
+            yield f"{', '.join(names[:5])}{' and others' * (len(names) > 5)} did not sign {span}"
+        else:
+            self.unsigned.update(names)
+
+    def _head_faults(self, signed: messages.SignedHead, span: str) -> Iterator[str]:
+        name = self._names[signed.party]
+        if name not in self._ledgers:
+            return
+        entries = self._entries[name]
+        if len(entries) < signed.length:
+            yield (
+                f"the ledger of {name} was rolled back: it has {len(entries):,} entries, and "
+                f"{name} signed for {signed.length:,} after {span}"
+            )
+        elif signed.head != (
+            entries[signed.length - 1].hash
+            if signed.length > 0
+            else Chain(name, self._ledgers[name].budget).genesis
+        ):
+            yield f"the ledger of {name} is not the one that {name} signed after {span}"
+
+    def _missing_rounds(self, rounds: list[Released | Aborted]) -> Iterator[str]:
+        """A file cut at the end of a plan is sound in itself, but the ledgers know better."""
+        sessions = {record.header.session for record in rounds}
+        # After an abort a run goes on under a new session, with the next number.
+        resumes = rounds[-1].header.round + 1 if rounds and isinstance(rounds[-1], Aborted) else 0
+        for name, entries in self._entries.items():
+            known: set[bytes] = set()
+            for entry in entries:
+                charge = entry.charge
+                resumed = charge.round == resumes and charge.session not in known
+                if charge.header not in self.headers and (
+                    not rounds or charge.session in sessions or (resumed and known & sessions)
+                ):
+                    yield (
+                        f"{name} paid for a round {charge.round} that the transcript lacks: a "
+                        "record was removed or edited, or the file truncated"
+                    )
+                    return
+                known.add(charge.session)
+
+
+def _describes(event: Event, part: Part) -> bool:
+    """Whether `event` is the part's own noise, after any local mechanism."""
+    local = PureStep | ExponentialMechanism
+    if part.noise is None:
+        return isinstance(event, NoNoise | local)
+    if isinstance(event, Composed) and len(event.events) == 2:
+        return isinstance(event.events[0], local) and _describes(event.events[1], part)
+    return event == (part.noise if part.rate is None else Subsampled(part.rate, part.noise))
+
+
+def _span(plan: list[Released | Aborted]) -> str:
+    first, last = plan[0].header.round, plan[-1].header.round
+    return f"round {first}" if first == last else f"rounds {first} to {last}"

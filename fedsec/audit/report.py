@@ -1,0 +1,280 @@
+"""An audit as one HTML page. It loads nothing, runs nothing, and escapes all that it quotes."""
+
+from __future__ import annotations
+
+import base64
+import io
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from fractions import Fraction
+from html import escape
+
+from fedsec.accounting import Entry
+from fedsec.audit.findings import Audit, Run
+from fedsec.data import Person
+from fedsec.display import format_number
+
+_NAMES_SHOWN = 6
+_QUESTIONS_SHOWN = 3
+
+_STYLE = """
+body { font: 16px/1.5 system-ui, sans-serif; color: #1c2430; max-width: 60rem; margin: 2rem auto;
+       padding: 0 1rem; overflow-wrap: break-word }
+h2 { margin-top: 2.2rem; font-size: 1.25rem }
+table { border-collapse: collapse; width: 100%; font-size: .9rem }
+th, td { text-align: left; vertical-align: top; padding: .35rem .6rem;
+         border-bottom: 1px solid #d8dde4; white-space: pre-line }
+th { background: #f2f4f7 }
+img { max-width: 100% }
+.good, .bad, .weak { padding: .8rem 1rem; border-left: 6px solid; margin: 1rem 0 }
+.good { background: #e9f6ec; border-color: #23803c }
+.bad { background: #fdecea; border-color: #b3261e }
+.weak { background: #fff5dd; border-color: #b97800 }
+"""
+
+_MODES = {
+    "no noise": "Exact totals were released. They carry no privacy guarantee.",
+    "seeded": "Keys and noise came from a seed. Whoever knows it can remove both.",
+    "no masks": "The server saw each party's own answer, with only that party's share of noise.",
+    "draft schema": "Bounds and categories were read from the data, and may reveal it.",
+}
+
+
+@dataclass
+class _Question:
+    """Consecutive rounds under one label, with each party's charges for them."""
+
+    label: str
+    asked: dict[str, None] = field(default_factory=dict)
+    rounds: list[Entry] = field(default_factory=list)
+    costs: dict[str, list[Fraction | None]] = field(default_factory=lambda: defaultdict(list))
+
+
+def render(audit: Audit) -> str:
+    """The whole page."""
+    questions = _questions(audit)
+    sections = [
+        "<h1>Privacy audit</h1>",
+        _paragraph(
+            f"{len(audit.roster):,} parties, {len(audit.runs):,} run(s). "
+            f"Written on {_time(datetime.now(UTC))} UTC."
+        ),
+        _verdict(audit),
+        "<h2>What each party has spent</h2>",
+        _paragraph(
+            "Epsilon measures how much the answers, all together, can reveal about one protected "
+            "unit. Lower is more private. Each party refuses any question that would take it past "
+            "its budget, so the budget is the guarantee. OpenDP is an independent library, which "
+            "has priced the same noise again."
+        ),
+        _spending(audit),
+        "<h2>Epsilon over time</h2>",
+        _picture(audit),
+        "<h2>The questions</h2>",
+        _paragraph(
+            "Each epsilon is what the question would cost alone. With a delta above 0, questions "
+            "cost less together than the sum of these figures."
+        ),
+        _question_table(audit, questions),
+        "<h2>Weaker modes</h2>",
+        _weaker_modes(questions),
+        "<h2>What is protected, and on what assumptions</h2>",
+        _list(dict.fromkeys(line for run in audit.runs for line in _assumptions(run))),
+        "<h2>What was checked</h2>",
+        _checks(audit),
+    ]
+    policy = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+    return (
+        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
+        f'<meta http-equiv="Content-Security-Policy" content="{policy}">'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">'
+        f"<title>Privacy audit</title><style>{_STYLE}</style></head><body>\n"
+        + "\n".join(sections)
+        + "\n</body></html>\n"
+    )
+
+
+def _verdict(audit: Audit) -> str:
+    if audit.ok:
+        released = sum(run.released for run in audit.runs)
+        text = (
+            f"The server's records show {released:,} released sum(s). Each was paid for by every "
+            "party in it, within that party's budget, and no signed record has changed."
+        )
+        parts = [_box("good", "The records are consistent.", text)]
+    else:
+        parts = [_box("bad", "The audit failed. Rely on no figure below.", audit.faults[0])]
+        if audit.faults[1:]:
+            parts += [_paragraph("Further faults, which may follow from it:")]
+            parts += [_list(audit.faults[1:])]
+    if modes := audit.weaker_modes:
+        text = f"The guarantee does not hold as stated: {', '.join(modes)}. See “Weaker modes”."
+        parts.append(_box("weak", "Weaker modes were used.", text))
+    parts += [_box("weak", "Not checked.", caution) for caution in audit.cautions]
+    return "\n".join(parts)
+
+
+def _spending(audit: Audit) -> str:
+    rows = [
+        (
+            name,
+            f"{ledger.length:,}",
+            _epsilon(ledger.epsilon),
+            "not available" if (theirs := audit.opendp[name]) is None else _epsilon(theirs),
+            _epsilon(ledger.budget.epsilon),
+            f"{ledger.budget.delta:g}",
+        )
+        for name, ledger in audit.ledgers.items()
+    ]
+    return _table(("Party", "Charges", "Epsilon spent", "By OpenDP", "Budget", "Delta"), rows)
+
+
+def _picture(audit: Audit) -> str:
+    from matplotlib.figure import Figure
+
+    figure, image = Figure(figsize=(9, 3.2), layout="constrained"), io.BytesIO()
+    audit.plot(ax=figure.subplots()).spines[["top", "right"]].set_visible(False)
+    figure.savefig(image, format="svg")
+    source = f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"
+    return f'<img alt="Epsilon spent over time, against the budget" src="{source}">'
+
+
+def _questions(audit: Audit) -> list[_Question]:
+    rounds: dict[bytes, dict[str, Entry]] = defaultdict(dict)
+    for name, ledger in audit.ledgers.items():
+        for entry in ledger.entries:
+            rounds[entry.charge.header][name] = entry
+    filtered = {header: by for run in audit.runs for header, by in run.filtered.items()}
+    questions: list[_Question] = []
+    previous = None
+    for entries in sorted(rounds.values(), key=lambda each: _first(each).time.timestamp()):
+        charge = _first(entries).charge
+        label, _, asked = charge.description.partition(": ")
+        key = (label.split(" / ")[0], charge.session, charge.modes, filtered.get(charge.header))
+        if key != previous or not asked:
+            rows = f" (rows chosen by {', '.join(dict.fromkeys(key[3]))})" if key[3] else ""
+            questions.append(_Question(key[0] + rows))
+        previous, question = key, questions[-1]
+        question.asked.update(dict.fromkeys(filter(None, asked.split("; "))))
+        question.rounds.append(_first(entries))
+        for name, entry in entries.items():
+            question.costs[name].append(entry.charge.cost)
+    return questions
+
+
+def _first(entries: dict[str, Entry]) -> Entry:
+    return next(iter(entries.values()))
+
+
+def _question_table(audit: Audit, questions: list[_Question]) -> str:
+    rows = []
+    for question in questions:
+        payers: dict[str, list[str]] = defaultdict(list)
+        for name, costs in question.costs.items():
+            total = None if None in costs else sum(filter(None, costs), Fraction(0))
+            payers[_epsilon(audit.ledgers[name].budget.epsilon_of(total))].append(name)
+        paid = [
+            f"{epsilon} by "
+            + ("every party" if len(names) == len(audit.roster) else _some(names, _NAMES_SHOWN))
+            for epsilon, names in payers.items()
+        ]
+        asked = f"{question.label}\n{_some(list(question.asked), _QUESTIONS_SHOWN, '; ')}"
+        rounds = question.rounds
+        rows.append((_time(rounds[0].time), asked.strip(), f"{len(rounds):,}", "\n".join(paid)))
+    return _table(("Time (UTC)", "Question", "Rounds", "Epsilon"), rows)
+
+
+def _weaker_modes(questions: list[_Question]) -> str:
+    uses = [
+        (_time(question.rounds[0].time), question.label, mode, _MODES.get(mode, ""))
+        for question in questions
+        for mode in question.rounds[0].charge.modes
+    ]
+    if not uses:
+        return _paragraph("None. Every sum had real masks and noise, under a public schema.")
+    return _table(("Time (UTC)", "Question", "Mode", "What it means"), uses)
+
+
+def _assumptions(run: Run) -> Iterable[str]:
+    schema, threat = run.opening.schema, run.opening.threat
+    if schema.person is None:
+        yield "The protected unit is one row. Someone with several rows is protected less."
+    elif isinstance(schema.person, Person):
+        yield (
+            f"The protected unit is one person, known by “{schema.person.column}”. A party uses up "
+            f"to {schema.person.max_rows:,} of their rows. It is assumed, and no party can check, "
+            f"that at most {schema.person.max_parties:,} of the parties hold rows of one person."
+        )
+    else:
+        yield f"The protected unit is a party's whole table, up to {schema.person.max_rows:,} rows."
+    if run.opening.budget.neighbours == "replace":
+        yield f"The values of a {schema.unit} are hidden, but not its presence: counts are public."
+    else:
+        yield f"Both the presence and the values of a {schema.unit} are hidden."
+    yield (
+        f"At most {threat.colluders:,} of the parties share their secrets with the server, and at "
+        f"most {threat.dropouts:,} drop out of a round. The others run the software unchanged."
+    )
+    if threat.server == "active":
+        yield "The server may lie and cheat. It can then stop a run, but learn no more."
+    else:
+        yield "The server is trusted to follow the protocol, though it may study all that it sees."
+    yield f"These columns' names, bounds and categories are public: {_some(schema.names, 30)}."
+    yield "Each party keeps one ledger for the same people, and keeps its own machine secure."
+    yield "Not protected: how long a party takes to answer, and the accuracy of the answers."
+
+
+def _checks(audit: Audit) -> str:
+    checks = _list(
+        [
+            "Each ledger's hash chain, the price of each of its charges, and its budget.",
+            "That each released sum has the same charge at every party whose rows it holds.",
+            "That the noise on record was sized for the query and for the colluders assumed.",
+            "The parties' signatures on the server's transcript and on their own ledgers.",
+        ]
+    )
+    limits = _paragraph(
+        "An audit of records cannot show that a party drew the noise that it recorded. It also "
+        "rests on the list of the parties' keys. Ask a party to confirm this fingerprint of it: "
+        f"{audit.roster.digest.hex()[:32]}."
+    )
+    rows = [
+        (run.name, *(f"{n:,}" for n in (run.released, run.aborted, run.signatures)))
+        for run in audit.runs
+    ]
+    return checks + limits + _table(("Run", "Sums", "Aborted rounds", "Signatures"), rows)
+
+
+def _epsilon(value: float) -> str:
+    return "unlimited" if value == math.inf else format_number(value)
+
+
+def _time(moment: datetime) -> str:
+    return f"{moment:%Y-%m-%d %H:%M}"
+
+
+def _some(names: Sequence[str], shown: int, separator: str = ", ") -> str:
+    rest = len(names) - shown
+    return separator.join(names[:shown]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def _paragraph(text: str) -> str:
+    return f"<p>{escape(text)}</p>"
+
+
+def _box(style: str, title: str, text: str) -> str:
+    return f'<div class="{style}"><strong>{escape(title)}</strong> {escape(text)}</div>'
+
+
+def _list(items: Iterable[str]) -> str:
+    return f"<ul>{''.join(f'<li>{escape(item)}</li>' for item in items)}</ul>"
+
+
+def _table(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    def line(tag: str, cells: Sequence[str]) -> str:
+        return f"<tr>{''.join(f'<{tag}>{escape(cell)}</{tag}>' for cell in cells)}</tr>\n"
+
+    return f"<table>{line('th', titles)}{''.join(line('td', row) for row in rows)}</table>"

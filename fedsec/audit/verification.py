@@ -1,0 +1,170 @@
+"""An offline audit of runs: transcripts against ledgers, both against the parties' keys."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from itertools import islice
+from pathlib import Path
+from typing import Any, TypeVar
+
+from fedsec.accounting import Ledger, read_ledger
+from fedsec.accounting.chain import Chain, Seal
+from fedsec.audit.findings import Audit, Run
+from fedsec.audit.records import RunCheck
+from fedsec.audit.with_opendp import opendp_epsilon
+from fedsec.codec import PathLike
+from fedsec.errors import FormatError, InvalidArgument, LedgerError
+from fedsec.federation import Transcript
+from fedsec.runtime import Configuration
+from fedsec.secagg import Roster
+
+T = TypeVar("T")
+
+_FAULTS_PER_RUN = 20
+_ROUNDING = 1e-6
+
+
+def verify(
+    transcript: Transcript | PathLike | Iterable[Transcript | PathLike],
+    ledgers: Mapping[str, Ledger | PathLike] | PathLike | Iterable[Ledger | PathLike],
+    *,
+    roster: Roster | PathLike,
+) -> Audit:
+    """Check that every released sum was paid for, and that no record has changed since.
+
+    Args:
+        transcript: one run or several: transcripts, their files, or a folder of them.
+        ledgers: every party's: ledgers, SQLite files or JSON exports, or a folder of them.
+        roster: the parties' keys, or the `federation.toml` that lists them. Take it from a party,
+            for signatures mean nothing under keys that the server chose.
+
+    Raises:
+        FormatError: a file is unreadable, too large or from a newer release. Records that can be
+            read but are wrong give an `Audit` that is not `ok`, and names the first fault.
+    """
+    if not isinstance(roster, Roster | str | os.PathLike):
+        raise InvalidArgument("roster must be `fed.roster`, or the path of a federation.toml.")
+    trusted = roster if isinstance(roster, Roster) else Configuration.load(roster).roster()
+    keys = dict(zip(trusted.names, trusted.keys, strict=True))
+    books, faults = _open_ledgers(ledgers, trusted)
+    all_opened = not faults
+    cautions: list[str] = []
+    runs: list[Run] = []
+    headers: set[bytes] = set()
+    heads: set[bytes] = set()
+    for source in _listed(transcript, Transcript, ("*.jsonl",), "transcript"):
+        loaded = source if isinstance(source, Transcript) else Transcript.load(source)
+        path = loaded.path if isinstance(source, Transcript) else Path(source)
+        name, opening = path.name if path else f"run {len(runs) + 1}", loaded.opening
+        if loaded.head in heads:
+            continue
+        heads.add(loaded.head)
+        try:
+            check = RunCheck(loaded, books)
+        except InvalidArgument as error:
+            raise FormatError(f"{path or name} is damaged. {error}") from None
+        found = [
+            f"{party} has a key that the roster does not list, so this is another federation's run"
+            for party, key in zip(opening.names, opening.keys, strict=True)
+            if keys.get(party) != key
+        ][:1]
+        if all_opened:
+            found += [f"no ledger of {p} was given" for p in opening.names if p not in books]
+        found += [
+            f"the ledger of {party} has another kind of budget or neighbouring relation"
+            for party in opening.names
+            if party in books
+            and (books[party].budget.currency, books[party].budget.neighbours)
+            != (opening.budget.currency, opening.budget.neighbours)
+        ]
+        found += islice(check.faults(), _FAULTS_PER_RUN)
+        faults += [f"In {name}, {fault}." for fault in found[:_FAULTS_PER_RUN]]
+        cautions += _cautions(name, check, absent=set(keys) - set(opening.names))
+        headers |= check.headers
+        runs.append(Run.of(name, loaded, check.signatures))
+
+    second_opinion = {name: opendp_epsilon(ledger) for name, ledger in books.items()}
+    for name, theirs in second_opinion.items():
+        if theirs is not None and theirs > books[name].epsilon * (1 + _ROUNDING) + _ROUNDING:
+            faults.append(
+                f"OpenDP prices the ledger of {name} at epsilon {theirs:.6g}, above its own "
+                f"{books[name].epsilon:.6g}."
+            )
+    elsewhere = {e.charge.header for ledger in books.values() for e in ledger.entries} - headers
+    if elsewhere and not faults:
+        cautions.append(
+            f"The ledgers also hold {len(elsewhere):,} round(s) whose transcripts were not given. "
+            "They count towards the totals, and were not matched to sums."
+        )
+    return Audit(tuple(faults), tuple(cautions), tuple(runs), books, second_opinion, trusted)
+
+
+def _cautions(name: str, check: RunCheck, absent: set[str]) -> list[str]:
+    return [
+        f"In {name}, {text.format(', '.join(sorted(subjects)))}."
+        for subjects, text in (
+            (absent, "these parties of the roster had no part: {}"),
+            (check.unsigned, "these parties were lost before they could sign a plan: {}"),
+            (
+                check.unknown_kinds,
+                "the sensitivity of these queries is taken from the parties' records, as their "
+                "code cannot be run here: {}",
+            ),
+        )
+        if subjects
+    ]
+
+
+def _open_ledgers(given: object, roster: Roster) -> tuple[dict[str, Ledger], list[str]]:
+    """The sound ledgers by party, and what is wrong with the rest."""
+    owners = list(given) if isinstance(given, Mapping) else []
+    values = list(given.values()) if isinstance(given, Mapping) else given
+    books: dict[str, Ledger] = {}
+    faults = []
+    for position, source in enumerate(_listed(values, Ledger, ("*.json", "*.sqlite"), "ledger")):
+        try:
+            ledger = _rechecked(source) if isinstance(source, Ledger) else read_ledger(source)
+        except LedgerError as error:
+            faults.append(str(error))
+            continue
+        if position < len(owners) and owners[position] != ledger.party:
+            faults.append(f"The ledger given for {owners[position]} is that of {ledger.party}.")
+        elif ledger.party not in roster.names:
+            faults.append(f"The ledger of {ledger.party} is foreign: the roster has no such party.")
+        elif books.setdefault(ledger.party, ledger).head != ledger.head:
+            raise InvalidArgument(
+                f"Two different ledgers of {ledger.party} were given. Give only the newest."
+            )
+    return books, faults
+
+
+def _rechecked(ledger: Ledger) -> Ledger:
+    """Hash and price a live ledger's entries again, as reading its file would."""
+    chain, entries = Chain(ledger.party, ledger.budget), ledger.entries
+    head = entries[-1].hash if entries else chain.genesis
+    seal = Seal(ledger.party, ledger.budget, chain.genesis, len(entries), head)
+    chain.restore(entries, seal, f"of {ledger.party}")
+    return ledger
+
+
+def _listed(
+    given: object, kind: type[T] | Any, patterns: tuple[str, ...], noun: str
+) -> list[T | Path]:
+    """`given` as a list of objects and files, with each folder replaced by what it holds."""
+    single = isinstance(given, kind | str | os.PathLike) or not isinstance(given, Iterable)
+    found: list[T | Path] = []
+    for item in [given] if single else list(given):  # type: ignore[call-overload]
+        if isinstance(item, kind):
+            found.append(item)
+        elif not isinstance(item, str | os.PathLike):
+            raise InvalidArgument(f"Expected a {noun} or its path, not a {type(item).__name__}.")
+        elif (path := Path(item)).is_dir():
+            found += sorted(file for pattern in patterns for file in path.glob(pattern))
+        elif path.exists():
+            found.append(path)
+        else:
+            raise FormatError(f"There is no {noun} at {path}. Check the path.")
+    if not found:
+        raise InvalidArgument(f"There is no {noun} to audit. Give at least one, or check the path.")
+    return found
