@@ -1,0 +1,81 @@
+"""The default's second stage: trees, for what the features do together."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from fractions import Fraction
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from fedsec.protocols.boosting import shrinkage
+from fedsec.protocols.boosting.additive import Curve
+from fedsec.protocols.boosting.candidates import Ladder
+from fedsec.protocols.boosting.ensemble import Floats
+from fedsec.protocols.boosting.growing import (
+    HistogramOffers,
+    Newton,
+    Span,
+    Split,
+    grow_blind,
+    grow_greedy,
+)
+from fedsec.protocols.boosting.progress import Progress
+from fedsec.protocols.boosting.shrinkage import SCALES
+from fedsec.protocols.boosting.sums import Asker
+from fedsec.protocols.boosting.tune import T
+
+
+class Trees(NamedTuple):
+    """How many trees, how deep, and whether their splits come from histograms or from chance."""
+
+    count: int
+    depth: int
+    greedy: bool
+
+
+def fit_trees(
+    asker: Asker, progress: Progress, curves: Sequence[Curve], trees: Trees, *, share: Fraction
+) -> None:
+    """Add trees whose leaves are shrunk by the known noise."""
+    schema, rng = asker.plan.schema, asker.plan.rng
+    ladders = {
+        j: Ladder.of(schema, feature.axis, feature.ranks.numpy())
+        for j, feature in enumerate(progress.ensemble.features)
+    }
+    masses = [
+        (curve.hessians.sum(axis=1)[ladder.order] + 1e-6).cumsum()
+        for curve, ladder in zip(curves, ladders.values(), strict=True)
+    ]
+    each = share / trees.count
+    rate = T["grate"] if trees.greedy else T["rate"]
+    prior = np.ones(len(SCALES)) / len(SCALES) / SCALES**0.5
+    for _ in range(trees.count):
+        if trees.greedy:
+            level = each * Fraction(9, 10) / trees.depth
+            rule = Newton(penalty=T.get("lam", 5), largest_step=2)
+            offers = HistogramOffers(
+                rule, partial(asker.histograms, progress.ensemble, share=level)
+            )
+            shape, _ = grow_greedy(ladders, trees.depth, rule, offers)
+        else:
+            strength = np.sqrt(np.maximum(progress.gains, 0))
+            odds = strength / (strength.mean() + 1e-9) + T["mix"]
+            shape = grow_blind(ladders, trees.depth, partial(_draw, rng, odds, masses))
+        (sums,) = asker.leaves(progress.ensemble, [shape], each / 10 if trees.greedy else each)
+        h = shrinkage.denoised(sums.h, sums.variance)
+        posterior = shrinkage.independent(h, -sums.g, T["tnv"] * sums.variance + h + 0.1, prior)
+        prior = 0.9 * prior + posterior.scales + 0.01
+        progress.add_tree(shape, sums, rate * np.clip(posterior.mean, -2, 2), rate / 2)
+
+
+def _draw(rng: np.random.Generator, odds: Floats, masses: Sequence[Floats], span: Span) -> Split:
+    """A feature by its odds, cut near the middle of the Hessian that the node leaves open."""
+    features = list(span)
+    chances = odds[features].cumsum()
+    feature = features[int(chances.searchsorted(rng.random() * chances[-1]))]
+    rungs, mass = span[feature], masses[feature]
+    below = mass[rungs.start - 1] if rungs.start else 0
+    wanted = below + rng.uniform(0.15, 0.85) * (mass[rungs.stop] - below)
+    return Split(feature, rungs[int(np.abs(mass[rungs.start : rungs.stop] - wanted).argmin())])

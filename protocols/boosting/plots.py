@@ -1,0 +1,63 @@
+"""Pictures of a model."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fedsec.data.columns import Column, Numeric
+from fedsec.plotting import axes_or_new, literal
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+_MOST_BARS = 20
+_LONG_TAIL = 10  # a range this many times its median step's position gets a logarithmic axis
+
+
+def importances(shares: pd.Series, label: str, ax: Axes | None) -> Axes:
+    """A bar for each of the most important features."""
+    shown = shares.head(_MOST_BARS)[::-1]
+    ax = axes_or_new(ax, size=(6, 1.2 + 0.25 * len(shown)))
+    ax.barh(range(len(shown)), shown, tick_label=[literal(name) for name in shown.index])
+    ax.set(xlabel="share of the gain", title=f"What predicts {literal(label)}")
+    return ax
+
+
+def effect(table: pd.DataFrame, column: Column, unit: str, ax: Axes | None) -> Axes:
+    """Steps for a numeric feature, and bars for the categories that matter most."""
+    ax = axes_or_new(ax)
+    name, worth = literal(table.index.name), f"effect on the {unit}"
+    if isinstance(column, Numeric):
+        _steps(table, column, ax)
+        ax.set(xlabel=name, ylabel=worth)
+    else:
+        _bars(table, ax)
+        ax.set(xlabel=worth, ylabel=name)
+    ax.legend(frameon=False, fontsize="small")
+    return ax
+
+
+def _steps(table: pd.DataFrame, column: Numeric, ax: Axes) -> None:
+    known = len(table) - column.nullable
+    edges = np.append(table.index[:known], column.upper + column.integer)
+    for number, (category, values) in enumerate(table.items()):
+        colour, label = f"C{number}", f"class {literal(category)}"
+        ax.stairs(values.iloc[:known], edges, baseline=None, color=colour, label=label, lw=1.5)
+        if column.nullable:
+            ax.axhline(values.iloc[-1], color=colour, ls=":", label=f"{label}, if missing")
+    typical = float(np.median(np.abs(edges)))
+    if 0 < _LONG_TAIL * typical < np.abs(edges).max():
+        ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(typical)))
+
+
+def _bars(table: pd.DataFrame, ax: Axes) -> None:
+    largest = np.argsort(-np.abs(table.to_numpy()).max(axis=1), kind="stable")[:_MOST_BARS]
+    shown = table.iloc[np.sort(largest)[::-1]]
+    rows, height = np.arange(len(shown)), 0.8 / shown.shape[1]
+    for number, (category, values) in enumerate(shown.items()):
+        offset = (number + 0.5) * height - 0.4
+        ax.barh(rows + offset, values, height, label=f"class {literal(category)}")
+    ax.set_yticks(rows, [literal(name) for name in shown.index.fillna("(missing)")])
