@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 from fractions import Fraction
-from functools import lru_cache
-from typing import NamedTuple
+from functools import lru_cache, reduce
+from typing import NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
@@ -13,7 +13,10 @@ from numpy.typing import NDArray
 
 from fedsec.errors import InvalidArgument
 
+N = TypeVar("N", bound=np.number)
+
 _PRECISION_BITS = 22
+_NARROW = 8
 _MAX_UNITS = 2**30  # keeps a squared norm inside 64 bits
 # The float √3 lies below the real one, yet (1, 1, 1) should pass. Noise is sized for the result.
 _LENIENCY = 1 + Fraction(1, 2**40)
@@ -70,7 +73,7 @@ class Clip(msgspec.Struct, frozen=True, kw_only=True):
             np.maximum(units, 0, out=units)
         excess = np.sqrt(_squared_norms(units) / grid.l2_squared)
         if self.l1 is not None:
-            np.maximum(excess, np.abs(units).sum(axis=1) / grid.l1, out=excess)
+            np.maximum(excess, _row_sums(np.abs(units)) / grid.l1, out=excess)
         units /= np.maximum(excess, 1)[:, None]
 
         # Floating point only proposes: the bound is what this check in integers lets through.
@@ -85,7 +88,7 @@ class Clip(msgspec.Struct, frozen=True, kw_only=True):
     def _outside(self, vectors: NDArray[np.int64], grid: Grid) -> NDArray[np.bool_]:
         outside = _squared_norms(vectors) > grid.l2_squared
         if self.l1 is not None:  # otherwise the L1 bound is one that the L2 bound implies
-            outside |= np.abs(vectors).sum(axis=1) > grid.l1
+            outside |= _row_sums(np.abs(vectors)) > grid.l1
         return outside
 
 
@@ -105,9 +108,20 @@ def _grid(clip: Clip, width: int) -> Grid:
     return Grid(step, l1, l2_squared)
 
 
-def _squared_norms(vectors: NDArray[np.number]) -> NDArray[np.number]:
-    norms: NDArray[np.number] = np.einsum("ij,ij->i", vectors, vectors)
-    return norms
+def _row_sums(terms: NDArray[N]) -> NDArray[N]:
+    """Add each row's terms in an order that the width alone decides.
+
+    Left to itself numpy picks an order by the batch's size and layout. One row could then change
+    the last bit of another's norm, and with it how that row is rounded.
+    """
+    if terms.shape[1] <= _NARROW:
+        return reduce(np.add, terms.T)
+    sums: NDArray[N] = np.ascontiguousarray(terms).sum(axis=1)
+    return sums
+
+
+def _squared_norms(vectors: NDArray[N]) -> NDArray[N]:
+    return _row_sums(np.square(vectors))
 
 
 def _tame(vectors: NDArray[np.floating], step: float) -> NDArray[np.float64]:

@@ -1,7 +1,8 @@
 """The three shapes of query whose sensitivity the core enforces.
 
 A subclass of `CellQuery` or `RowQuery` owes one thing: what it gives for a row depends on that
-row and on public values alone. A subclass of `TableQuery` owes nothing.
+row and on public values alone, to the last bit. (A matrix product may round a row differently in
+a batch of another size.) A subclass of `TableQuery` owes nothing.
 """
 
 from __future__ import annotations

@@ -6,6 +6,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 
 import fedsec
 from fedsec.federation import Clip
+from fedsec.federation.clipping import _squared_norms
 
 norms = st.floats(1e-6, 1e6)
 clips = st.one_of(
@@ -48,3 +49,11 @@ def test_whole_numbers_on_the_boundary_survive():
 def test_a_meaningless_norm_is_refused(norm):
     with pytest.raises(fedsec.InvalidArgument):
         Clip(l2=norm)
+
+
+@pytest.mark.parametrize("width", [2, 3, 8, 9, 40, 9001])
+@pytest.mark.parametrize("order", "CF")
+def test_not_even_the_last_bit_of_a_norm_depends_on_other_rows(width, order):
+    batch = np.asarray(np.random.default_rng(width).random((30, width)), order=order)
+    alone = [_squared_norms(batch[row : row + 1])[0] for row in range(30)]
+    assert _squared_norms(batch).tolist() == alone
