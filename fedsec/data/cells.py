@@ -240,6 +240,13 @@ def _map_distinct(cells: pd.Series, convert: Callable[[object], Any], dtype: typ
     except (TypeError, NotImplementedError):  # lists and the like, which fail by name below
         positions, distinct = cells.map(str).array.factorize()
     values = distinct.tolist()
+    if cells.dtype == object and not all(isinstance(value, str) for value in values):
+        # True, 1 and 1.0 are equal, and whichever came first would decide how all are read.
+        types = cells.map(type).factorize()[0]
+        present = np.flatnonzero(positions >= 0)
+        keys = positions[present] * (types.max() + 1) + types[present]
+        _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+        positions[present], values = inverse, cells.iloc[present[first]].tolist()
     if (positions < 0).any():
         positions = np.where(positions < 0, len(values), positions)
         values.append(None)

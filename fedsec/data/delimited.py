@@ -9,12 +9,15 @@ from __future__ import annotations
 import csv
 import gzip
 import io
+import re
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+import msgspec
 
 from fedsec.data.dialect import HEAD_LINES, Dialect, Sheet, find_header
 from fedsec.errors import DataError, InvalidArgument
@@ -23,6 +26,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 _SEPARATORS = ",;\t|"
+_LINE_BREAK = re.compile("[\r\n]")
 _CELLS_PER_BATCH = 2**20
 
 
@@ -33,6 +37,7 @@ def open_delimited(
     import pandas as pd
 
     content = _as_utf8(path, encoding)
+    given = dialect is not None
     dialect = dialect or _find_layout(content, names)
     records = _records(content, dialect, path)
     _, header = next(records, (0, None))
@@ -45,6 +50,13 @@ def open_delimited(
     table = None if start is None else _read_quickly(content, start[0], len(header), dialect)
     if table is None:
         table = _read_strictly(content, header, dialect, path)
+        if not dialect.multiline and (line := _first_multiline_row(content, dialect, path)):
+            if given:
+                raise DataError(
+                    f"{path}, line {line}: a quoted cell runs past the end of the line. Close its "
+                    "quote or, if that is meant, set multiline in the dialect."
+                )
+            dialect = msgspec.structs.replace(dialect, multiline=True)
 
     def place(row: int) -> str:
         line, _ = next(islice(_records(content, dialect, path), row + 1, None))
@@ -108,6 +120,11 @@ def _records(content: bytes, dialect: Dialect, path: Path) -> Iterator[tuple[int
             f"{path}, line {line}: a quote is out of place or never closed ({error}). Put quotes "
             "around the whole cell, and double those inside it."
         ) from None
+
+
+def _first_multiline_row(content: bytes, dialect: Dialect, path: Path) -> int | None:
+    rows = islice(_records(content, dialect, path), 1, None)
+    return next((line for line, cells in rows if _LINE_BREAK.search("".join(cells))), None)
 
 
 def _read_quickly(content: bytes, line: int, width: int, dialect: Dialect) -> pa.Table | None:

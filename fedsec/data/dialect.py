@@ -31,12 +31,14 @@ class Dialect(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
         decimal: "." or ",". The other one may separate thousands.
         header_line: the line, or a workbook's row, that names the columns, counted from 1.
         sheet: the name of a workbook's sheet; the first if None.
+        multiline: a quoted cell may span lines. A stray quote can then swallow later rows.
     """
 
     separator: str = ","
     decimal: str = "."
     header_line: int = 1
     sheet: str | None = None
+    multiline: bool = False
 
     def __post_init__(self) -> None:
         separator = self.separator
