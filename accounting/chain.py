@@ -7,6 +7,7 @@ back as a whole is caught only against a head kept elsewhere, such as in a trans
 from __future__ import annotations
 
 import decimal
+import math
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from fractions import Fraction
@@ -23,6 +24,7 @@ FORMAT, VERSION = "fedsec ledger", 1
 RESTORE = "Restore it from a copy: a new ledger would forget what these rows have already revealed."
 
 _NOTHING = Fraction(0)
+_GRID = 2**512
 
 
 class Charge(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -104,7 +106,19 @@ class Chain:
         total = None if cost is None or spent is None else spent + cost
         if self.capacity is not None and (total is None or total > self.capacity):
             raise BudgetExceeded(self._refusal(cost), (self.party,))
+        if total is not None and total.denominator > _GRID**2:
+            # Or costs with coprime denominators would make the total grow without end.
+            total = Fraction(math.ceil(total * _GRID), _GRID)
+            return total if self.capacity is None else min(total, self.capacity)
         return total
+
+    def check_unit(self, unit: str) -> None:
+        """Refuse a unit of privacy other than that of the charges so far."""
+        if self.entries and (first := self.entries[0].charge.unit) != unit:
+            raise InvalidArgument(
+                f"The charges of {self.party!r} protect a {first}, and cannot be added to ones "
+                f"that protect a {unit}. Put the schema's earlier unit back."
+            )
 
     def next_entry(self, charge: Charge) -> tuple[Entry, Fraction | None]:
         """The entry that would record `charge` now, and the total after it. Changes nothing."""
@@ -143,6 +157,7 @@ class Chain:
         return digest("ledger entry", self.head, encode((index, time, charge)))
 
     def _admit(self, charge: Charge) -> Fraction | None:
+        self.check_unit(charge.unit)
         cost, due = charge.cost, price(charge.event, self.budget)
         total = self.total_with(cost)
         if cost is not None and (due is None or due > cost):
@@ -156,21 +171,21 @@ class Chain:
         budget, left = self.budget, self.remaining
         if cost is None:
             return (
-                f"Party {self.party!r} has a budget of epsilon={budget.epsilon:g}, so it gives no "
+                f"The ledger has a budget of epsilon={budget.epsilon:g}, so it gives no "
                 "sums without noise. Ask with a finite epsilon."
             )
         fix = "The budget is used up, so these rows can answer nothing more."
         if left:
-            fix = f"Ask for less: one call can still have epsilon={_cut(budget, left)}."
+            fix = f"Ask for less: one call can still have epsilon={affordable(budget, left)}."
         return (
-            f"Party {self.party!r} cannot afford epsilon={budget.epsilon_of(cost):.6g}: it has "
+            f"The ledger cannot afford epsilon={budget.epsilon_of(cost):.6g}: it has "
             f"spent {budget.epsilon_of(self.spent):.6g} of its budget of {budget.epsilon:g} (in "
             f"{budget.currency}, {float_up(cost):.6g} is asked and {float_up(left):.6g} is left). "
             f"{fix}"
         )
 
 
-def _cut(budget: Budget, left: Fraction) -> str:
+def affordable(budget: Budget, left: Fraction | None) -> str:
     """The epsilon that `left` pays for, cut short so that the figure shown still fits."""
     four_digits_down = decimal.Context(prec=4, rounding=decimal.ROUND_FLOOR, traps=[])
     return f"{float(four_digits_down.create_decimal(repr(budget.epsilon_within(left)))):g}"

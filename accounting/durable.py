@@ -24,6 +24,7 @@ from fedsec.limits import MAX_DOCUMENT_BYTES
 
 _MAGIC = b"SQLite format 3\0"
 _BUSY_SECONDS = 60
+_FULL_BYTES = MAX_DOCUMENT_BYTES - 2**26  # so that the last charge leaves it readable
 _TABLES = (
     "CREATE TABLE ledger (stamp TEXT NOT NULL, seal TEXT NOT NULL)",
     "CREATE TABLE entries (position INTEGER PRIMARY KEY, entry TEXT NOT NULL)",
@@ -94,6 +95,8 @@ class SqliteLedger(Ledger):
         charge = _storable(charge)
         with _LOCK:
             before, chain = self._state(), self._chain
+            if before.size_and_times[0] > _FULL_BYTES:
+                raise LedgerError(f"The ledger {self._path} is full, at {_FULL_BYTES:,} bytes.")
             with _transaction(self._path, before, write=True) as database:
                 self._catch_up(database, before)
                 entry, spent = chain.next_entry(charge)

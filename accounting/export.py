@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import csv
 import math
+import textwrap
 from fractions import Fraction
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
 
-from fedsec.accounting.chain import FORMAT, VERSION, Chain, Entry, Seal
+from fedsec.accounting.chain import FORMAT, VERSION, Chain, Entry, Seal, affordable
 from fedsec.accounting.rounding import float_up
 from fedsec.codec import PathLike, save_document
 from fedsec.display import Summary, format_number
@@ -24,6 +26,7 @@ _COLUMNS = (
     "entry time party session round description kinds unit modes currency cost epsilon "
     "total_epsilon hash"
 )
+_QUESTION_WIDTH = 50
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
@@ -67,19 +70,41 @@ def to_frame(chain: Chain) -> pd.DataFrame:
 def summary(chain: Chain) -> Summary:
     """What printing a ledger shows."""
     budget = chain.budget
-    spent, left = budget.epsilon_of(chain.spent), budget.epsilon_within(chain.remaining)
+    spent, left = budget.epsilon_of(chain.spent), affordable(budget, chain.remaining)
     title = f"Ledger of {chain.party}: epsilon {format_number(spent)} of {budget.epsilon:g} spent"
     notes = [
-        f"delta {budget.delta:g}; {budget.neighbours} neighbours; adds up {budget.currency}",
-        f"One more call can have up to about epsilon {format_number(left)}.",
+        f"At delta {budget.delta:g}, with {budget.neighbours} neighbours.",
+        f"One more call can have up to epsilon {left}.",
     ]
     if modes := sorted({mode for entry in chain.entries for mode in entry.charge.modes}):
         notes.append(f"Weaker modes used: {', '.join(modes)}")
-    if not chain.entries:
-        return Summary(title, None, tuple(notes))
-    table = to_frame(chain)[["time", "description", "epsilon", "total_epsilon"]]
-    table = table.assign(time=table["time"].dt.strftime("%Y-%m-%d %H:%M:%S UTC"))
-    return Summary(title, table, tuple(notes))
+    return Summary(title, _by_label(chain) if chain.entries else None, tuple(notes))
+
+
+def _by_label(chain: Chain) -> pd.DataFrame:
+    """One row for each run of entries under one outermost label."""
+    import pandas as pd
+
+    def label(entry: Entry) -> str:
+        return entry.charge.description.partition(": ")[0].partition(" / ")[0]
+
+    rows, total = {}, Fraction(0)
+    epsilon = chain.budget.epsilon_of
+    noisy = True
+    for name, run in groupby(tuple(chain.entries), label):
+        entries = list(run)
+        costs = [entry.charge.cost for entry in entries if entry.charge.cost is not None]
+        cost, finite = sum(costs, Fraction(0)), len(costs) == len(entries)
+        total, noisy = total + cost, noisy and finite
+        question = entries[0].charge.description if len(entries) == 1 else name
+        rows[entries[0].index] = (
+            textwrap.shorten(question, _QUESTION_WIDTH, placeholder=" …"),
+            len(entries),
+            epsilon(cost if finite else None),
+            epsilon(total if noisy else None),
+        )
+    columns = ["question", "rounds", "epsilon", "total_epsilon"]
+    return pd.DataFrame.from_dict(rows, orient="index", columns=columns).rename_axis("entry")
 
 
 def plot(chain: Chain, ax: Axes | None) -> Axes:

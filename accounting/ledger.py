@@ -92,6 +92,10 @@ class Ledger(Displayed, abc.ABC):
         """Raise `BudgetExceeded` unless `cost` fits now. Nothing is reserved."""
         self._current().total_with(cost)
 
+    def check_unit(self, unit: str) -> None:
+        """Refuse a unit of privacy other than that of the charges so far."""
+        self._current().check_unit(unit)
+
     def close(self) -> None:
         """Give up any file. A ledger in memory has none, and stays usable."""
 

@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import math
 import numbers
-import sys
 from collections.abc import Iterable
 
 from fedsec.data import Categorical, Schema
 from fedsec.errors import InvalidArgument
-from fedsec.federation.views import Between, OneOf
-
-_UNBOUNDED = sys.float_info.max
+from fedsec.federation.views import UNBOUNDED, Between, OneOf
 
 
 def condition(schema: Schema, name: str, wanted: object) -> Between | OneOf:
@@ -36,8 +33,8 @@ def condition(schema: Schema, name: str, wanted: object) -> Between | OneOf:
         return OneOf(name, tuple(points))
     if len(points) != 2:
         raise InvalidArgument(f"A range for {name!r} is (lower, upper). List single values in [].")
-    lower = -_UNBOUNDED if points[0] is None else points[0]
-    upper = _UNBOUNDED if points[1] is None else points[1]
+    lower = -UNBOUNDED if points[0] is None else points[0]
+    upper = UNBOUNDED if points[1] is None else points[1]
     if lower > upper:
         raise InvalidArgument(f"The range {name}={wanted!r} is empty. Put the lower end first.")
     return Between(name, lower, upper)
@@ -50,4 +47,4 @@ def _number(name: str, value: object) -> float | None:
         raise InvalidArgument(
             f"Column {name!r} is numeric, and {value!r} is no number. For missing, use None."
         )
-    return min(max(float(value), -_UNBOUNDED), _UNBOUNDED)
+    return min(max(float(value), -UNBOUNDED), UNBOUNDED)

@@ -393,7 +393,7 @@ def _report_charges(error: RoundAborted, charged: dict[str, float]) -> None:
     report = "Nothing was charged."
     if charged:
         report = (
-            f"Charges kept: up to epsilon {max(charged.values()):.4g} at {len(charged):,} "
+            f"Charges kept: up to epsilon {max(charged.values()):.4g} at up to {len(charged):,} "
             f"{'party' if len(charged) == 1 else 'parties'}."
         )
     error.args = (f"{error} {report}",)

@@ -34,6 +34,7 @@ from fedsec.limits import MAX_REQUEST_BYTES, MAX_VECTOR_LENGTH, check_limit
 from fedsec.secagg import Roster, Round, Threat, ring_bits, unpack_cohort
 
 _MAX_DENOMINATOR = 2**512  # or a server could make a ledger's exact sums crawl
+_MAX_SAMPLED_QUERIES = 16  # each takes a search to calibrate
 
 
 @dataclass(frozen=True)
@@ -129,6 +130,9 @@ def derive(terms: Terms, encoded_request: bytes) -> Derived:
     if not request.label.isprintable():
         raise InvalidArgument("A label must be one line of printable text.")
 
+    sampled = sum(item.rate is not None for item in request.items)
+    check_limit(sampled, _MAX_SAMPLED_QUERIES, "sampled queries in one round", "Use more rounds.")
+
     queries = tuple(decode_query(item.query) for item in request.items)
     layouts = tuple(query.layout(terms.schema) for query in queries)
     length = sum(layout.length for layout in layouts)
@@ -161,14 +165,15 @@ def sensitivity(layout: Layout, schema: Schema, neighbours: str) -> Sensitivity:
     """How far one protected unit can move the total of all parties, in integer units.
 
     Replacing a row removes one and adds one, which doubles both norms; but nonnegative vectors a
-    and b have ‖a − b‖² ≤ ‖a‖² + ‖b‖². A unit of g rows at each of p parties multiplies the norms
-    by g·p. A diameter already covers any change at one party, so only p multiplies it.
+    and b have ‖a − b‖² ≤ ‖a‖² + ‖b‖², and nonnegative numbers differ by at most the larger. A unit
+    of g rows at each of p parties multiplies the norms by g·p. A diameter already covers any change
+    at one party, so only p multiplies it.
     """
     l1, l2_squared = layout.l1, layout.l2_squared
     units = schema.person.max_parties if isinstance(schema.person, Person) else 1
     if not layout.whole_table:
         units *= schema.person.max_rows if schema.person else 1
-        if neighbours == "replace":
+        if neighbours == "replace" and not (layout.nonnegative and layout.length == 1):
             l1, l2_squared = 2 * l1, (2 if layout.nonnegative else 4) * l2_squared
     return Sensitivity(units * l1, units**2 * l2_squared)
 
@@ -219,8 +224,8 @@ def _check_mode(terms: Terms, item: Item, layout: Layout) -> None:
     if item.cost is not None and not (item.cost > 0 and item.cost.denominator <= _MAX_DENOMINATOR):
         raise InvalidArgument("A query's cost must be above 0, with a denominator up to 2**512.")
     if item.rate is not None:
-        if not 0 < item.rate <= 1:
-            raise InvalidArgument(f"A sampling rate lies in (0, 1], not at {item.rate}.")
+        if not 1e-9 <= item.rate <= 1:
+            raise InvalidArgument("A sampling rate must lie between 1e-9 and 1.")
         if layout.local or layout.whole_table or terms.schema.unit != "row":
             raise InvalidArgument(
                 "Sampling rows lowers the cost only of sums over rows, with the row as the unit. "

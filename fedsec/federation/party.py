@@ -22,7 +22,7 @@ from fedsec.federation import messages
 from fedsec.federation.header import Derived, Header, Part, Terms, derive
 from fedsec.federation.query import Context, Kind, Layout, Query
 from fedsec.federation.registry import lookup
-from fedsec.federation.views import View, select
+from fedsec.federation.views import View, describe_view, select
 from fedsec.noise import RandomStream, discrete_gaussian, polya, skellam
 from fedsec.secagg import Identity, Round, SumParty
 
@@ -79,6 +79,7 @@ class Party:
                 f"The ledger or the table of {ledger.party} was made for another budget or schema. "
                 f"A ledger's budget is fixed for good; this one has {ledger.budget}."
             )
+        ledger.check_unit(terms.schema.unit)
         self.terms = terms
         self.ledger = ledger
         self.index = terms.roster.index_of(identity.public)
@@ -169,6 +170,8 @@ class Party:
         header = derived.header
         cost = header.cost
         questions = "; ".join(dict.fromkeys(part.description for part in header.parts))[:1000]
+        if header.view:
+            questions += f", {describe_view(header.view, self.terms.schema)}"
         return Charge(
             session=header.session,
             round=header.round,

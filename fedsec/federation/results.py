@@ -56,7 +56,7 @@ class Cost(msgspec.Struct, frozen=True, kw_only=True):
             relation = "replacing" if self.budget.neighbours == "replace" else "adding or removing"
             privacy = f"epsilon {self.epsilon:.4g}{delta} for {relation} a {self.unit}"
         rounds = f"{self.rounds:,} round{'' if self.rounds == 1 else 's'}"
-        traffic = f"{format_number(self.bytes_sent / 1000)} kB sent a party"
+        traffic = f"{self.bytes_sent:,} bytes sent a party"
         modes = f"; WEAKER: {', '.join(self.modes)}" if self.modes else ""
         return f"Cost: {privacy}; {rounds}; {traffic}{modes}"
 

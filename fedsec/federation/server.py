@@ -256,7 +256,7 @@ class Server:
             reasons = {self.terms.roster.names[party]: lost[party] for party in sorted(lost)}
             shown = [f"{name} ({reason})" for name, reason in reasons.items()][:_NAMES_SHOWN]
             raise RoundAborted(
-                f"Lost {len(lost):,} of the parties, and the threat model allows {allowed:,} "
-                f"dropouts: {'; '.join(shown)}. Bring them back and ask again.",
+                f"Lost {len(lost):,} of the parties, and the threat model has dropouts="
+                f"{allowed}: {'; '.join(shown)}. Bring them back and ask again.",
                 tuple(reasons),
             )

@@ -6,12 +6,16 @@ that are neighbours or equal, except that a replaced row may enter or leave.
 
 from __future__ import annotations
 
+import sys
+
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from fedsec import codec
-from fedsec.data import Schema, Table
+from fedsec.data import Categorical, Schema, Table
+
+UNBOUNDED = sys.float_info.max
 
 
 class Between(msgspec.Struct, frozen=True, tag="between"):
@@ -25,6 +29,11 @@ class Between(msgspec.Struct, frozen=True, tag="between"):
         values = table[self.column]
         return (values >= self.lower) & (values <= self.upper)
 
+    def describe(self, schema: Schema) -> str:
+        lower = f"{self.lower:.10g} ≤ " if self.lower > -UNBOUNDED else ""
+        upper = f" ≤ {self.upper:.10g}" if self.upper < UNBOUNDED else ""
+        return f"{lower}{self.column}{upper}"
+
 
 class OneOf(msgspec.Struct, frozen=True, tag="one-of"):
     """Rows whose number, or whose category's code, is listed. None is a missing number."""
@@ -36,6 +45,14 @@ class OneOf(msgspec.Struct, frozen=True, tag="one-of"):
         values = table[self.column]
         listed = np.isin(values, [value for value in self.values if value is not None])
         return listed | np.isnan(values) if None in self.values else listed
+
+    def describe(self, schema: Schema) -> str:
+        column = schema[self.column]
+        names = {value: "missing" if value is None else f"{value:.10g}" for value in self.values}
+        if isinstance(column, Categorical):
+            known = dict(enumerate([*map(str, column.categories), "missing"]))
+            names |= {code: name for code, name in known.items() if code in names}
+        return f"{self.column} is {' or '.join(names.values())}"
 
 
 class Side(msgspec.Struct, frozen=True, tag="side"):
@@ -52,6 +69,9 @@ class Side(msgspec.Struct, frozen=True, tag="side"):
         passes: NDArray[np.bool_] = (mixed >> np.uint64(11) < self.cut * 2**53) == self.below
         return passes
 
+    def describe(self, schema: Schema) -> str:
+        return f"hash {'<' if self.below else '≥'} {self.cut!r}"
+
 
 View = tuple[Between | OneOf | Side, ...]
 
@@ -61,6 +81,12 @@ def check_view(view: View, schema: Schema) -> None:
     for condition in view:
         if not isinstance(condition, Side):
             schema[condition.column]
+
+
+def describe_view(view: View, schema: Schema) -> str:
+    """The conditions in words, for a ledger."""
+    words = " and ".join(condition.describe(schema)[:200] for condition in view)
+    return "where " + "".join(filter(str.isprintable, words[:1000]))
 
 
 def select(table: Table, view: View) -> Table:

@@ -11,6 +11,7 @@ from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from numpy.typing import NDArray
 
 from fedsec.errors import InvalidArgument
+from fedsec.limits import MAX_ROWS, MAX_VECTOR_LENGTH
 from fedsec.noise._arguments import draw_count, rational, whole_number
 
 KEY_BYTES = 32
@@ -85,6 +86,9 @@ class RandomStream:
         probability = rational(probability, "probability")
         if not 0 <= probability <= 1:
             raise InvalidArgument("probability is out of range. Pass a Fraction from 0 to 1.")
+        if whole_number(size, "size", 0, MAX_ROWS) > MAX_VECTOR_LENGTH:  # a coin for each row
+            halves = size // 2, size - size // 2
+            return np.concatenate([self.bernoulli(probability, half) for half in halves])
         digit, rest = divmod(256 * probability, 1)
         drawn = np.frombuffer(self.bytes(draw_count(size)), np.uint8)
         coins = drawn < digit

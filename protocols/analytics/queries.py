@@ -49,12 +49,11 @@ class Marginals(CellQuery, frozen=True):
 
     def cells(self, table: Table) -> Iterator[NDArray[np.int64]]:
         sizes = [axis.size(table.schema) for axis in self.axes]
-        codes = [axis.codes(table) for axis in self.axes]
         for positions in self.tables:
             cells = np.zeros(len(table), np.int64)
             for position in positions:
                 cells *= sizes[position]
-                cells += codes[position]
+                cells += self.axes[position].codes(table)  # not held, as axes may be many
             yield cells
 
     def unpack(self, total: NDArray[np.float64], schema: Schema) -> list[NDArray[np.float64]]:

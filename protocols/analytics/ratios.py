@@ -71,7 +71,8 @@ def variance(sums: Totals) -> Fit:
 
     def limits(level: float) -> tuple[Floats, Floats]:
         radius = sums.radius(level, gradient)
-        low, high = _within(*_spread_limits(totals, sums.powers, radius), 0, 1 / 4)
+        low, high = _spread_limits(totals, sums.powers, radius)
+        low, high = _within(low - _ROUNDING, high + _ROUNDING, 0, 1 / 4)
         doubt = radius * np.linalg.norm(ones)
         low, high = low * bessel(count + doubt), high * bessel(count - doubt)
         return np.where(several, low, 0), np.where(several, high, 1 / 2)

@@ -28,7 +28,7 @@ def test_charges_that_add_up_to_the_budget_fit_and_the_next_does_not(make, calls
         ledger.check(ledger.budget.cost(epsilon=1 / calls))
         ledger.charge(step(1 / calls))
     head = ledger.head
-    with pytest.raises(BudgetExceeded, match=r"'north' cannot afford.*used up") as refusal:
+    with pytest.raises(BudgetExceeded, match=r"cannot afford.*used up") as refusal:
         ledger.charge(step(1e-20))
     assert refusal.value.parties == ("north",)
     assert (ledger.epsilon, ledger.remaining_epsilon) == (1, 0)

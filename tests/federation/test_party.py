@@ -1,3 +1,5 @@
+from fractions import Fraction
+
 import msgspec
 import numpy as np
 import pytest
@@ -76,3 +78,29 @@ def test_a_repeated_message_gets_the_same_answer_and_one_charge():
     (asked,) = (m for m in fed.transcript.view if (m.step, m.party) == ("mask", "party-4"))
     assert last_party(fed).handle(asked.sent) == asked.received
     assert lengths(fed) == [1] * 4
+
+
+def test_a_ledger_never_adds_charges_for_different_units():
+    fed = federation()
+    fed.sum(COUNT, epsilon=1)
+    wider = federation(schema=fedsec.Schema(COLUMNS, person=fedsec.WholeParty(max_rows=50)))
+    last_party(wider).ledger = last_party(fed).ledger
+    with pytest.raises(fedsec.Refused, match="protect a row"):
+        wider.sum(COUNT, epsilon=1)
+
+
+def test_the_ledger_says_which_rows_were_asked_about():
+    fed = federation()
+    fed.where(age=(18, None), grade=["a", "c"], score=None).split(0.8)[1].sum(COUNT, epsilon=1)
+    assert fed.ledger.entries[0].charge.description == (
+        "the count of rows, where 18 ≤ age and grade is a or c and score is missing and hash ≥ 0.8"
+    )
+
+
+def test_costs_with_coprime_denominators_leave_a_short_total_that_is_no_lower():
+    fed = federation(budget=fedsec.Budget(1), masking=False)
+    costs = [Fraction(2**190, 2**200 + odd) for odd in range(1, 40, 2)]
+    for cost in costs:
+        fed.sum(COUNT, epsilon=cost)
+    assert 0 < fed.ledger.spent - sum(costs) < 1e-100
+    assert fed.ledger.spent.denominator <= 2**1024

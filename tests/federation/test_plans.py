@@ -73,7 +73,7 @@ def test_shares_divide_rho_and_nest():
     assert eighth.variance == pytest.approx(2 * quarter.variance, rel=0.005)
     assert (plan.cost.epsilon, plan.cost.rounds, pilot.cost.rounds) == (1, 3, 1)
     assert fed.ledger.spent == fed.budget.capacity
-    assert fed.ledger.entries[0].charge.description == "study / pilot: the count of rows"
+    assert fed.ledger.entries[0].charge.description.startswith("study / pilot: the count of rows")
 
 
 def test_shares_worked_out_in_floating_point_never_overspend():
@@ -117,7 +117,7 @@ def test_a_plan_that_does_not_fit_never_starts():
 
 def test_a_plan_reserves_nothing_and_a_later_refusal_reports_its_charges():
     fed = federation(budget=fedsec.Budget(1))
-    with pytest.raises(fedsec.BudgetExceeded, match="up to epsilon 0.25 at 4") as refusal:  # noqa: SIM117
+    with pytest.raises(fedsec.BudgetExceeded, match="up to epsilon 0.25 at up to 4") as refusal:  # noqa: SIM117
         with fed.plan(epsilon=1) as plan:
             plan.sum(COUNT, share=0.25)
             fed.sum(COUNT, epsilon=0.5)

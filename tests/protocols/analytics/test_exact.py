@@ -35,7 +35,9 @@ def test_moments(fed, statistic, method, column):
     result = statistic(fed, column, epsilon=INF)
     assert result.value == pytest.approx(FRAME[column].agg(method), rel=1e-11)
     assert result.stderr == 0
-    assert result.interval() == pytest.approx((result.value, result.value), rel=1e-9)
+    # A variance's interval allows for rounding, which grows with the square of the bounds.
+    rounding = 1e-6 if method == "var" else 1e-9
+    assert result.interval() == pytest.approx((result.value, result.value), rel=rounding)
 
 
 @pytest.mark.parametrize("by", ["region", ["region", "insured"]])
@@ -158,3 +160,11 @@ def test_describe(fed):
     table = found.to_frame()["estimate"]
     assert table["visits quartiles", "0.75"] == FRAME["visits"].quantile(0.75, "lower")
     assert table["region counts", "missing"] == FRAME["region"].isna().sum()
+
+
+def test_a_variance_lost_in_rounding_is_still_inside_its_interval():
+    frame = pd.DataFrame({"x": np.random.default_rng(0).normal(size=200)})
+    schema = fedsec.Schema({"x": fedsec.Numeric(-1e9, 1e9)})
+    fed = fedsec.simulate([frame[:100], frame[100:]], schema, budget=fedsec.Budget(np.inf))
+    low, high = analytics.variance(fed, "x", epsilon=np.inf).interval()
+    assert low <= frame.x.var() <= high
