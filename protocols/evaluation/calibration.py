@@ -100,8 +100,7 @@ class Calibrator(Displayed):
                 f"Row {frame.index[missing.argmax()]} has no score, so it has no class. Drop such "
                 "rows, or use predict_proba, which gives them NaN."
             )
-        classes: NDArray[Any] = pd.Index(self.classes).to_numpy()
-        return classes[probabilities.argmax(axis=1)]
+        return np.asarray(pd.Index(self.classes)[probabilities.argmax(axis=1)])
 
     def to_frame(self) -> pd.DataFrame:
         """For each class and bucket: the mean score, the noisy rate, and the fitted probability."""

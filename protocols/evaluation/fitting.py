@@ -16,6 +16,7 @@ Fit = tuple[Floats, Floats]
 # The rows that a bin needs, in deviations of the noise in their count.
 _LEAST_SIGNAL = 5
 _BBQ_MODELS = 24
+_OUTER_RISE = (0.01, 0.8)  # as shares of the room that is left
 
 
 def binning(histogram: Histogram) -> Fit:
@@ -45,9 +46,13 @@ def isotonic(histogram: Histogram) -> Fit:
     values = np.clip(fit.x[fit.blocks[:-1]], least, 1 - least)
 
     domain = histogram.scale.domain
-    knots = np.concatenate([centres, [domain.lower, domain.upper]])
-    # Beyond the outer centres the line still rises, by a hundredth of the room that is left.
-    values = np.concatenate([values, [0.99 * values[0], 0.01 + 0.99 * values[-1]]])
+    # Beyond the outer centres the line goes on rising, but stays clear of 0 and 1.
+    steps = np.maximum(np.diff(centres), 1e-100 * histogram.scale.span)
+    slopes = np.diff(values) / steps if len(steps) else np.zeros(1)
+    fall = np.clip(slopes[0] * (centres[0] - domain.lower) / values[0], *_OUTER_RISE)
+    rise = np.clip(slopes[-1] * (domain.upper - centres[-1]) / (1 - values[-1]), *_OUTER_RISE)
+    knots = np.append(centres, [domain.lower, domain.upper])
+    values = np.append(values, [values[0] * (1 - fall), values[-1] + rise * (1 - values[-1])])
     knots, first = np.unique(knots, return_index=True)
     return knots, values[first]
 

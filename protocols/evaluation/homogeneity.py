@@ -89,4 +89,5 @@ def _onto_simplex(shares: Floats) -> Floats:
     falling = np.sort(shares)[::-1]
     excess = ((np.cumsum(falling) - 1) / np.arange(1, len(shares) + 1)).max()
     kept: Floats = np.maximum(shares - excess, 0)
-    return kept / kept.sum()
+    kept /= kept.sum()
+    return kept

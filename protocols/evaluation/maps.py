@@ -79,4 +79,5 @@ class Calibrated(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         if len(columns) == 1:
             columns.insert(1 - self.positive, 1 - columns[0])
             return np.column_stack(columns)
-        return np.column_stack(columns) / np.asarray(sum(columns))[:, None]
+        shares: Floats = np.column_stack(columns) / np.asarray(sum(columns))[:, None]
+        return shares

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from fedsec.noise import RandomStream
 from fedsec.protocols.evaluation.scores import Floats
 
-_MAX_EPSILON = 40  # a larger one is charged in full, and changes nothing
+_MAX_EPSILON = Fraction(40)  # a larger one is charged in full, and changes nothing
 _BELOW_ROUNDING = 1 - Fraction(1, 2**40)
 _COINS_AT_ONCE = 2**22
 

@@ -1,0 +1,75 @@
+import math
+
+import pytest
+from sklearn.metrics import roc_auc_score
+
+import fedsec
+from fedsec.protocols import boosting, evaluation
+from tests.cli.support import PEOPLE
+
+AGE = "--label sick --score AGE --epsilon inf"
+
+
+def test_a_score_column_is_evaluated(exact, tmp_path):
+    found = exact.ok(f"evaluate {AGE} --threshold 40 --plot roc.png")
+    assert found["auc"] == pytest.approx(roc_auc_score(PEOPLE.Sick, PEOPLE.Age), abs=2e-3)
+    table = {row["metric"]: row["estimate"] for row in found["table"]}
+    assert table["recall at 40"] == pytest.approx((PEOPLE.Age[PEOPLE.Sick == 1] >= 40).mean())
+    assert found["roc"][-1]["true_positive_rate"] == 1
+    assert (tmp_path / "roc.png").stat().st_size > 1000
+
+
+def test_groups_and_a_named_class(exact):
+    line = "evaluate --label grade --positive mid --score age --by sick --epsilon inf"
+    truth = [roc_auc_score(part.Grade == "Mid", part.Age) for _, part in PEOPLE.groupby("Sick")]
+    assert [row["value"] for row in exact.ok(line)["auc"]] == pytest.approx(truth, abs=0.01)
+    assert "AUC" in exact(line).out
+
+
+def test_a_saved_calibrator_is_a_model(exact, tmp_path):
+    exact.ok(f"calibrate {AGE} --method Binning --buckets 4 --out map.json --plot map.svg")
+    scores = evaluation.load(tmp_path / "map.json").predict_proba(PEOPLE)[:, 1]
+    found = exact.ok("evaluate --label sick --model map.json --epsilon inf")
+    assert found["auc"] == pytest.approx(roc_auc_score(PEOPLE.Sick, scores))
+
+
+def test_a_saved_boosted_model_is_evaluated_calibrated_and_watched(exact, tmp_path):
+    with fedsec.connect(tmp_path / "federation.toml") as fed:
+        model = boosting.train(fed, label="Sick", method=boosting.Recipe(trees=5), epsilon=math.inf)
+    model.save(tmp_path / "model.json")
+    found = exact.ok("evaluate --label sick --model model.json --epsilon inf")
+    truth = roc_auc_score(PEOPLE.Sick, model.predict_proba(PEOPLE)[:, 1])
+    assert found["auc"] == pytest.approx(truth, abs=0.01)
+    exact.ok("calibrate --label sick --model model.json --epsilon inf --out map.json")
+    exact.ok("drift reference --model map.json --epsilon inf --out then.json")
+    assert exact.ok("drift check then.json --epsilon inf")["table"][-1]["column"] == "score for 1"
+
+
+def test_drift_is_checked_against_a_saved_reference(exact):
+    exact.ok("drift reference --columns grade,sick --epsilon inf --out then.json")
+    assert exact.ok("drift check then.json --epsilon inf")["drifted"] is False
+    moved = exact.ok("drift check then.json --where sick=1 --epsilon inf --plot drift.png")
+    assert moved["columns"] == ["Sick"]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("evaluate --label sick", "--score"),
+        ("evaluate --label sick --score age --model m.json", "not both"),
+        ("evaluate --label sick --model m.json", "Cannot read m.json"),
+        ("evaluate --label sick --model north.csv", "north.csv"),
+        ("evaluate --label grade --score age", "positive"),
+        ("evaluate --label sick --score age --local", "replace"),
+        ("evaluate --label sick --score age --curve reliability", "not a probability"),
+        ("calibrate --label sick --model m.json --out m.json", "an input"),
+        ("calibrate --label sick --score age --out north.csv", "federation"),
+        ("drift check none.json", "Cannot read none.json"),
+    ],
+)
+def test_a_mistake_is_named_and_costs_nothing(sites, tmp_path, line, message):
+    outcome = sites(f"{line} --epsilon 0.5")
+    assert outcome.code != 0
+    assert message in " ".join(outcome.err.split())
+    with fedsec.connect(tmp_path / "federation.toml") as fed:
+        assert fed.ledger.spent == 0
