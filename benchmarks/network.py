@@ -1,13 +1,11 @@
 """Parties in their own processes, over TLS on loopback, with ledgers on disk.
 
 python -m benchmarks.network targets     the time of a round, and the bytes that a party sends
-python -m benchmarks.network faults      1,000 rounds with random faults
 """
 
 from __future__ import annotations
 
 import argparse
-import math
 import os
 import select
 import socket
@@ -15,7 +13,6 @@ import statistics
 import tempfile
 import threading
 import time
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -27,10 +24,8 @@ import psutil
 import fedsec
 from benchmarks.common import result_file
 from benchmarks.network_sites import Sites
-from fedsec.federation.transcript import Released
 from fedsec.protocols.analytics.axes import Axis
 from fedsec.protocols.analytics.queries import Marginals
-from fedsec.secagg import steps, unpack_cohort
 
 SCHEMA = fedsec.Schema({"x": fedsec.Numeric(0, 1), "y": fedsec.Numeric(0, 1)}, max_rows=10**4)
 BUDGET = fedsec.Budget(10**6, 1e-6)
@@ -53,7 +48,7 @@ def frames(parties: int, rows: int) -> list[pd.DataFrame]:
 
 
 @contextmanager
-def _sites(tables: list[pd.DataFrame], threat: fedsec.Threat) -> Iterator[Sites]:
+def temporary_sites(tables: list[pd.DataFrame], threat: fedsec.Threat) -> Iterator[Sites]:
     # Beside the results, as the system's temporary folder may be in memory and never sync.
     with (
         tempfile.TemporaryDirectory(dir=result_file("")) as folder,
@@ -65,7 +60,7 @@ def _sites(tables: list[pd.DataFrame], threat: fedsec.Threat) -> Iterator[Sites]
 def round_time(rounds: int = 200) -> None:
     """10 parties × 100 entries, as one round of a plan and as a whole call."""
     query = histogram(100)
-    with _sites(frames(10, 1000), fedsec.Threat()) as sites:
+    with temporary_sites(frames(10, 1000), fedsec.Threat()) as sites:
         sites.start()
         parties = [psutil.Process(process.pid) for process in sites.processes.values()]
 
@@ -119,7 +114,7 @@ class _Meter:
 
 def bytes_sent() -> None:
     """What one of 10 parties writes to its TCP socket for a whole call, once keys are agreed."""
-    with _sites(frames(10, 1000), fedsec.Threat()) as sites:
+    with temporary_sites(frames(10, 1000), fedsec.Threat()) as sites:
         meter, copy = _Meter(sites.port), sites.root / sites.names[0] / sites.config.name
         detour = f"port = {meter.door.getsockname()[1]}"
         copy.write_text(copy.read_text().replace(f"port = {sites.port}", detour))
@@ -134,94 +129,12 @@ def bytes_sent() -> None:
                 print(f"| {length:,} | {vector:,} | {sent:,} | {1.05 * vector + 1000:,.0f} |")
 
 
-def faults(rounds: int, timeout: float) -> None:
-    """7 parties that may lose 2. Up to 3 meet a fault in each round, and every claim is checked."""
-    threat, rho, rng = fedsec.Threat(dropouts=2), 0.005, np.random.default_rng(0)
-    # Unequal sizes, so that a sum over the wrong parties is many deviations out.
-    tables = [frame[: 1000 * (1 + index)] for index, frame in enumerate(frames(7, 7000))]
-    truths = np.array([np.histogram(table["x"], 20, (0, 1))[0] for table in tables])
-    kinds = {"kill": 1, "kill late": 1, "stall": 0.25, "cut": 3, "twice": 3, "disk": 1}
-    chances = np.array([*kinds.values()]) / sum(kinds.values())
-    ordered: Counter[str] = Counter()
-    outcomes: Counter[str] = Counter()
-    errors, slowest, variances = [], 0.0, []
-    reported: dict[str, set[int]] = {}
-
-    with _sites(tables, threat) as sites:
-        text = sites.config.read_text()
-        sites.config.write_text(text.replace("timeout = 60.0", f"timeout = {timeout}"))
-        sites.start()
-        with sites.connect(record_view=True) as fed:
-            numbers: list[int] = []
-            fed.server.watchers.append(lambda header: numbers.append(header.round))
-            for _ in range(rounds):
-                count = rng.choice(4, p=[0.2, 0.4, 0.25, 0.15])
-                victims = [str(name) for name in rng.choice(sites.names, count, replace=False)]
-                for name in victims:
-                    fault = str(rng.choice(list(kinds), p=chances))
-                    step = (
-                        "mask" if fault == "disk" else rng.choice(["plan", *steps(threat), "seal"])
-                    )
-                    sites.order(name, fault, str(step))
-                    ordered[fault] += 1
-                start = time.perf_counter()
-                try:
-                    release = fed.sum(histogram(20), rho=rho)
-                except fedsec.RoundAborted as error:
-                    assert set(error.parties) & set(victims), error
-                    assert error.parties[0] in str(error)
-                    outcomes[type(error).__name__] += 1
-                    charged = set(error.charged)
-                else:
-                    outcomes[f"sum of {release.survivors}"] += 1
-                    errors.append(release.value)
-                    variances.append(release.variance)
-                    charged = set(sites.names)
-                for name in charged:
-                    reported.setdefault(name, set()).add(numbers[-1])
-                slowest = max(slowest, time.perf_counter() - start)
-                sites.recover(fed)
-
-        paid = {
-            name: [entry.charge.round for entry in sites.ledger(name).entries]
-            for name in sites.names
-        }
-        released = [record for record in fed.transcript if isinstance(record, Released)]
-    for name, charged_rounds in paid.items():
-        assert len(set(charged_rounds)) == len(charged_rounds), f"{name} paid twice for a round"
-        assert set(charged_rounds) <= reported[name], f"a charge of {name} went unreported"
-    vectors = [
-        m for m in fed.transcript.view if m.step == "mask" and b"payload" in (m.received or b"")
-    ]
-    assert all(message.round in paid[message.party] for message in vectors), "a vector was not paid"
-    scores = np.array(
-        [
-            (value - truths[list(unpack_cohort(record.survivors, 7))].sum(axis=0)) / variance**0.5
-            for value, variance, record in zip(errors, variances, released, strict=True)
-        ]
-    )
-    assert min(variances) >= 1 / (2 * rho), "a sum had too little noise"
-    assert abs(scores).max() < 6, "a sum was wrong"
-    assert abs(scores.var() - 1) < 5 * math.sqrt(2 / scores.size), "the noise is not as stated"
-    print(f"Faults ordered: {dict(ordered)}\nOutcomes: {dict(sorted(outcomes.items()))}")
-    print(f"Masked vectors received: {len(vectors):,}, each charged exactly once")
-    print(
-        f"Errors in stated deviations: variance {scores.var():.3f}, largest {abs(scores).max():.1f}"
-    )
-    print(f"Slowest call: {slowest:.1f} s, with a timeout of {timeout:g} s")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["targets", "faults"])
-    parser.add_argument("--rounds", type=int, default=1000, help="for faults")
-    parser.add_argument("--timeout", type=float, default=2.0, help="for faults, in seconds")
-    arguments = parser.parse_args()
-    if arguments.part == "targets":
-        round_time()
-        bytes_sent()
-    else:
-        faults(arguments.rounds, arguments.timeout)
+    parser.add_argument("part", choices=["targets"])
+    parser.parse_args()
+    round_time()
+    bytes_sent()
 
 
 if __name__ == "__main__":

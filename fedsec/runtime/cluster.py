@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_BATCH_PARTIES = 256
+_BATCH_PARTIES = 512
 _BATCH_BYTES = 2**22
 _BATCHES_IN_FLIGHT = 2  # for each worker: one at work, and one on its way
 _POLL_SECONDS = 1.0
@@ -72,9 +72,16 @@ class OnCluster:
         rest = iter(requests)
         if (first := next(rest, None)) is None:
             return []
-        code, combine = _code_for(first[1]), step == MASK_STEP and not self._record_view
-        batches = self._batches(itertools.chain([first], rest), len)
-        calls = ((shard, (batch, code, combine)) for shard, batch in batches)
+        sample: messages.ToParty = codec.decode(first[1], messages.ToParty)
+        code, combine = _code_for(sample), step == MASK_STEP and not self._record_view
+        shared = b""
+        if isinstance(sample, messages.Ask):  # its queries, which may be long, travel once a batch
+            shared = first[1][: first[1].index(sample.request) + len(sample.request)]
+        tails = (
+            (party, _after(shared, message)) for party, message in itertools.chain([first], rest)
+        )
+        batches = self._batches(tails, len)
+        calls = ((shard, (shared, batch, code, combine)) for shard, batch in batches)
         replies = itertools.chain.from_iterable(self._map(Shard.answer, calls))
         return sorted(replies) if self._record_view else replies
 
@@ -181,15 +188,19 @@ def _portable(recipe: Recipe) -> Recipe:
     return recipe
 
 
-def _code_for(message: bytes) -> Code | None:
+def _after(start: bytes, message: bytes) -> bytes:
+    assert message.startswith(start), "a round asks every party the same queries"
+    return message[len(start) :]
+
+
+def _code_for(message: messages.ToParty) -> Code | None:
     """The researcher's own kinds that `message` names, as they are defined at this moment."""
     import cloudpickle
 
-    decoded: messages.ToParty = codec.decode(message, messages.ToParty)
-    if isinstance(decoded, messages.Confirm):
-        named = {Kind(*kind) for kind in decoded.kinds}
-    elif isinstance(decoded, messages.Ask):
-        request: messages.Request = codec.decode(decoded.request, messages.Request)
+    if isinstance(message, messages.Confirm):
+        named = {Kind(*kind) for kind in message.kinds}
+    elif isinstance(message, messages.Ask):
+        request: messages.Request = codec.decode(message.request, messages.Request)
         named = {item.query.kind for item in request.items}
     else:
         return None

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import copy
+import ctypes
 import itertools
 import os
 import pickle
+import platform
 import threading
 import uuid
 import warnings
@@ -27,6 +29,7 @@ from fedsec.runtime.weakened import UNMASKED, combine_plain
 from fedsec.secagg import combine_masked
 
 _IMPORT = uuid.uuid4()
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def this_process() -> tuple[uuid.UUID, int]:
@@ -70,12 +73,12 @@ class Shard:
         return [each.message for each in caught if isinstance(each.message, Warning)]
 
     def answer(
-        self, requests: Sequence[tuple[int, bytes]], code: Code | None, combine: bool
+        self, shared: bytes, tails: Sequence[tuple[int, bytes]], code: Code | None, combine: bool
     ) -> list[Reply]:
-        """Each party's reply; with `combine`, one sum in the place of all their vectors."""
+        """Each party's reply to `shared` + its tail; with `combine`, one sum of their vectors."""
         if code is not None:
             code.install()
-        answers = ((party, self._parties[party].handle(message)) for party, message in requests)
+        answers = ((party, self._parties[party].handle(shared + tail)) for party, tail in tails)
         if not combine:
             return [Reply((party,), answer) for party, answer in answers]
 
@@ -98,7 +101,7 @@ class Shard:
         if self._masked:
             total = combine_masked(vectors)
         else:
-            ask: messages.Ask = codec.decode(requests[0][1], messages.Ask)
+            ask: messages.Ask = codec.decode(shared + tails[0][1], messages.Ask)
             total = combine_plain(vectors, derive(self._terms, ask.request).round)
         return [Reply(tuple(senders), codec.encode(messages.Payload(total))), *refusals]
 
@@ -115,6 +118,19 @@ _shards: dict[str, Shard] = {}
 def create(key: str, opening: Opening) -> None:
     """Start an empty shard."""
     _shards[key] = Shard(opening)
+    _reuse_freed_memory()
+
+
+def _reuse_freed_memory() -> None:
+    """Undo Dask's default of handing every freed array back to the system.
+
+    Each party's scratch arrays would be faulted in afresh, which about doubles its time. The new
+    thresholds are the highest that glibc would reach by itself.
+    """
+    if os.environ.get("MALLOC_TRIM_THRESHOLD_") == "65536" and platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 2**25)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**26)
 
 
 def discard(key: str) -> None:

@@ -5,14 +5,17 @@ from __future__ import annotations
 from pathlib import Path
 
 from fedsec.accounting import Budget, SqliteLedger
-from fedsec.errors import LedgerError
+from fedsec.errors import FormatError, LedgerError
 
 
 def open_ledger(
     path: Path, party: str, budget: Budget, kind: type[SqliteLedger] = SqliteLedger
 ) -> SqliteLedger:
     """A party's ledger. Until its first charge, it follows the budget in the configuration."""
-    ledger = kind.open(path)
+    try:
+        ledger = kind.open(path)
+    except FormatError as error:
+        raise LedgerError(str(error)) from None
     if (ledger.party, ledger.budget) == (party, budget):
         return ledger
     unused = ledger.length == 0

@@ -8,12 +8,13 @@ import msgspec
 import pytest
 
 import fedsec
-from benchmarks.network_sites import reserve_port, wait_until
+from benchmarks.network_sites import Sites, reserve_port, wait_until
 from fedsec import codec
 from fedsec.accounting import MemoryLedger
 from fedsec.federation.transport import Reply
 from fedsec.runtime.network import ledgers
 from tests.federation.fixtures import (
+    COLUMNS,
     COUNT,
     GRADES,
     UNLIMITED,
@@ -92,6 +93,20 @@ def test_each_owner_sets_a_budget_the_kinds_and_who_sees_the_ledger(tmp_path):
         )
         assert "Refused a request" in sites.log("site-00")
         assert [sites.ledger(name).length for name in sites.names] == [1, 1, 1]
+
+
+def test_no_exact_sum_over_a_split_can_single_out_a_person(tmp_path):
+    schema = fedsec.Schema(COLUMNS, person=fedsec.Person("id", max_rows=1))
+    tables = [frame.assign(id=range(50)) for frame in frames(2)]
+    terms = {"budget": UNLIMITED, "threat": fedsec.Threat(), "allowed": ["analytics.*"]}
+    with Sites(tmp_path, tables, schema, **terms) as sites:
+        sites.start()
+        with sites.connect() as fed:
+            with pytest.raises(fedsec.Refused, match="single out one person"):
+                exact(fed.split(0.01)[0], COUNT)
+            assert fed.ledger.length == 0
+            assert exact(fed, COUNT) == [100]
+            assert fed.split(0.5)[0].sum(COUNT, epsilon=1).survivors == 2
 
 
 QUERY_MODULE = """

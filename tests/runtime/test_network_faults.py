@@ -196,7 +196,7 @@ def test_two_losses_are_one_too_many(tolerant):
     sites, fed = tolerant
     sites.order("site-00", "kill", "share")
     sites.order(VICTIM, "cut", "unmask")
-    with pytest.raises(fedsec.RoundAborted, match="site-00.*site-01.*Charges kept.*3 parties"):
+    with pytest.raises(fedsec.RoundAborted, match="site-00.*site-01.*Charges kept.* 3 parties"):
         fed.sum(COUNT, epsilon=1)
 
 

@@ -65,6 +65,9 @@ def test_a_missing_or_altered_ledger_is_an_error_that_says_so(path):
         database.execute("DELETE FROM entries")
     with pytest.raises(fedsec.LedgerError, match="altered"):
         fedsec.connect(path)
+    (path.parent / "ledgers/south.sqlite").write_text("garbage")
+    with pytest.raises(fedsec.LedgerError, match="south.sqlite.*damaged"):
+        fedsec.connect(path)
     (path.parent / "ledgers/south.sqlite").unlink()
     with pytest.raises(fedsec.LedgerError, match="south.sqlite is missing"):
         fedsec.connect(path)

@@ -14,10 +14,11 @@ from fedsec.accounting import Charge, SqliteLedger
 from fedsec.codec import PathLike
 from fedsec.data import Schema, Table
 from fedsec.data.columns import list_choices
-from fedsec.errors import FormatError, InvalidArgument, SchemaError
-from fedsec.federation.header import Terms
+from fedsec.errors import FormatError, InvalidArgument, ProtocolError, SchemaError
+from fedsec.federation.header import Header, Terms
 from fedsec.federation.party import Party
 from fedsec.federation.registry import installed_kinds
+from fedsec.federation.views import Side
 from fedsec.runtime.configuration import Configuration, Endpoint, RemoteConfiguration
 from fedsec.runtime.keys import load_identity
 from fedsec.runtime.ledger_files import open_ledger
@@ -56,6 +57,16 @@ class _LoggedLedger(SqliteLedger):
         )
 
 
+class _NetworkedParty(Party):
+    def vet(self, header: Header) -> None:
+        splits = any(isinstance(condition, Side) for condition in header.view)
+        if splits and header.cost is None and header.unit == "person":
+            raise ProtocolError(
+                "It gives no sum without noise over a split: the server knows how identifiers are "
+                "hashed, and could single out one person. Ask with a finite epsilon."
+            )
+
+
 def load_site(path: PathLike) -> Site:
     """Read and check everything that the `party.toml` at `path` names. Nothing is sent."""
     location = locate(path).resolve()
@@ -79,7 +90,7 @@ def load_site(path: PathLike) -> Site:
     file = root / settings.data
     frame = data.read(file, schema, encoding=settings.encoding, dialect=settings.dialect)
     table = Table.from_frame(frame, schema, source=str(file))
-    party = Party(identity, terms, table, ledger, allowed_kinds=kinds)
+    party = _NetworkedParty(identity, terms, table, ledger, allowed_kinds=kinds)
     return Site(root, settings, federation.server, party, kinds or _installed(), len(table))
 
 
