@@ -12,7 +12,7 @@ MEAN_ABSOLUTE_NOISE = math.sqrt(2 / math.pi)  # of a standard normal
 
 _RELATIVE_SPREADS = np.array([0.03, 0.1, 0.3, 1.0])
 _REACHES = (1, 2, 4, 8)
-_ROUGHNESS = np.geomspace(1e-7, 3, 18)[:, None]
+_ROUGHNESS = np.geomspace(1e-7, 3, 32)
 
 
 def denoise(counts: Floats, deviation: float, *, ordered: bool) -> Floats:
@@ -34,16 +34,20 @@ def expected_error(residuals: Floats, expected: Floats, variance: Floats, total:
     """The L1 distance between a model's table and the true one, from noisy residuals.
 
     The true residual of a cell with the share p is taken to be normal, with a variance of
-    t·total²·p^1.5, and t to be as likely to lie at any point of a logarithmic grid.
+    t·total²·p^1.5, and √t is its posterior mean under a flat prior on log t.
     """
-    prior = _ROUGHNESS * total**2 * (expected / total + 0.01 / len(expected)) ** 1.5
-    spread = prior + variance
+    from scipy.special import erf
+
+    shape = total**2 * (expected / total + 0.01 / len(expected)) ** 1.5
+    spread = _ROUGHNESS[:, None] * shape + variance
     likelihood = -0.5 * (np.log(spread) + residuals**2 / spread).sum(axis=1)
     weights = np.exp(likelihood - likelihood.max())
-    kept = prior / spread
-    # Within 3% of the mean absolute value of the posterior, and needs no error function.
-    sizes = np.sqrt((kept * residuals) ** 2 + MEAN_ABSOLUTE_NOISE**2 * kept * variance)
-    return min(float(weights @ sizes.sum(axis=1) / weights.sum()), 2 * total)
+    prior = shape * (weights @ np.sqrt(_ROUGHNESS) / weights.sum()) ** 2
+    kept = prior / (prior + variance)
+    means, deviations = kept * residuals, np.sqrt(kept * variance)
+    ratios = means / deviations / math.sqrt(2)
+    sizes = means * erf(ratios) + MEAN_ABSOLUTE_NOISE * deviations * np.exp(-(ratios**2))
+    return min(float(sizes.sum()), 2 * total)
 
 
 def _neighbours(counts: Floats, reach: int) -> Floats:

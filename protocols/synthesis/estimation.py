@@ -26,7 +26,7 @@ from fedsec.protocols.synthesis.graphical import Factor, GraphicalModel
 from fedsec.protocols.synthesis.junction import JunctionTree
 
 _LEAST_VARIANCE = 0.01  # exact counts would send the parameters of empty cells to infinity
-_LEAST_EXPONENT = -100.0
+_LEAST_EXPONENT = -300.0
 
 
 class Measurement(NamedTuple):
@@ -55,10 +55,23 @@ class Estimator:
     def fit(
         self, measurements: Sequence[Measurement], total: float, *, shrinkage: float, steps: int
     ) -> GraphicalModel:
-        """The estimate for `total` rows and λ = `shrinkage`, after at most `steps` steps."""
+        """The estimate for `total` rows and λ = `shrinkage`, after at most `steps` steps.
+
+        Tables that disagree by far more than their variances allow drive the θ apart, until their
+        exponentials would underflow. Then λ is raised, and the fit begins again.
+        """
+        merged = _merge(measurements, total)
+        while True:
+            learned = self._solve(merged, total, shrinkage, steps)
+            if max(map(np.ptp, self._parameters.values())) < -_LEAST_EXPONENT / 2:
+                return GraphicalModel(self.domain, [*self.base, *learned])
+            self._parameters, shrinkage = {}, 8 * shrinkage
+
+    def _solve(
+        self, merged: Sequence[Measurement], total: float, shrinkage: float, steps: int
+    ) -> list[Factor]:
         from scipy.optimize import minimize
 
-        merged = _merge(measurements, total)
         scopes = [m.scope for m in merged]
         sizes = [len(m.counts) for m in merged]
         starts = np.cumsum([0, *sizes[:-1]])
@@ -92,8 +105,7 @@ class Estimator:
         found = minimize(scaled, 0 * start, jac=True, method="L-BFGS-B", options=options)
         theta = start + scale * found.x
         self._parameters = dict(zip(scopes, np.split(theta, starts[1:]), strict=True))
-        learned = map(Factor, scopes, np.split(factors(theta)[1], starts[1:]))
-        return GraphicalModel(self.domain, [*self.base, *learned])
+        return list(map(Factor, scopes, np.split(factors(theta)[1], starts[1:])))
 
 
 def _variances(measurement: Measurement) -> Floats:

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from fedsec.limits import check_limit
 from fedsec.protocols.synthesis.cells import ColumnCells
 from fedsec.protocols.synthesis.domain import Variable
 from fedsec.protocols.synthesis.graphical import GraphicalModel
 from fedsec.protocols.synthesis.task import MAX_CELLS
-from fedsec.limits import check_limit
 
 
 def bayesian_network(columns: Sequence[ColumnCells], distribution: GraphicalModel) -> Any:

@@ -25,7 +25,7 @@ def fit(
     method: str = "probe",
     edges: Mapping[str, Sequence[float]] = {},
     impossible: Iterable[Mapping[str, object]] = (),
-    max_cells: int = 2**18,
+    max_cells: int = 2**20,
     rounds: int | None = None,
     participation: float = 1.0,
     epsilon: float | None = None,

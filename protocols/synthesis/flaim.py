@@ -91,7 +91,8 @@ def sampled_aim(
         )
         typical_rows.append(reports[-1].rows)
         _weigh(session, reports, by_size=method != "flaim-naive")
-        session.refit(deviation * session.total / rows, steps=100 if done == rounds else 15)
+        typical = math.sqrt(np.median([np.mean(m.variance) for m in session.evidence]))
+        session.refit(typical, steps=100 if done == rounds else 12)
     if not rounds:
         _weigh(session, reports, by_size=True)
     return session

@@ -11,7 +11,6 @@ from fedsec.protocols.synthesis.domain import Domain, Floats, Scope
 from fedsec.protocols.synthesis.workload import Columns
 
 _NOISE_PRICE = 0.3  # the L1 error that a cell's noise leaves after estimation, in deviations
-_SLOPE = 1.0
 _MAX_TABLE_CELLS = 2**16
 
 
@@ -33,7 +32,7 @@ class Grain:
             for groups in ladder:
                 mass = np.bincount(groups, shares)
                 within = np.maximum(mass - np.bincount(groups, shares**2) / mass, 0) / impurity
-                narrow = np.minimum(_SLOPE * mass / impurity, 1) if smooth else 1
+                narrow = np.minimum(mass / impurity, 1) if smooth else 1
                 levels.append((float(within.sum()), float((within * narrow).sum())))
             self._hidden.append(levels)
 

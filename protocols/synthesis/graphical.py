@@ -66,14 +66,19 @@ class GraphicalModel:
             raise InvalidArgument("No row can meet these conditions. Loosen one of them.")
         self.cliques = tree.cliques
         self._marginals = tree.clique_marginals()
+        self._touching: list[set[int]] = [set() for _ in range(len(domain))]
+        for position, clique in enumerate(self.cliques):
+            for column, _ in clique.scope:
+                self._touching[column].add(position)
 
     @property
     def cells(self) -> int:
         return sum(map(len, self._marginals))
 
-    def holds(self, scope: Scope) -> bool:
-        """Whether one clique covers `scope`."""
-        return any(covers(clique.scope, scope) for clique in self.cliques)
+    def hosts(self, scope: Scope) -> list[int]:
+        """The cliques that cover `scope`."""
+        shared = set.intersection(*(self._touching[column] for column, _ in scope))
+        return [i for i in sorted(shared) if covers(self.cliques[i].scope, scope)]
 
     def marginal(self, scope: Scope, max_cells: int) -> Floats:
         """The exact marginal, by way of no table past `max_cells` or the largest clique.
@@ -81,8 +86,7 @@ class GraphicalModel:
         Messages carry the wanted columns towards the root. Where that would pass the cap, some of
         those columns are held at one value at a time.
         """
-        hosts = [i for i, clique in enumerate(self.cliques) if covers(clique.scope, scope)]
-        if hosts:
+        if hosts := self.hosts(scope):
             host = min(hosts, key=lambda i: len(self._marginals[i]))
             return self.domain.project(self._marginals[host], self.cliques[host].scope, scope)
 
@@ -97,10 +101,10 @@ class GraphicalModel:
             part[...] = self._eliminate(scope, fixed).reshape(part.shape)
         return result.ravel()
 
-    def sample(self, count: int, rng: np.random.Generator, *, balanced: bool = True) -> Rows:
+    def sample(self, count: int, rng: np.random.Generator) -> Rows:
         """Rows that each follow the model, in no order.
 
-        `balanced` spreads each column's values evenly over rows that agree in other columns, so
+        Each column's values are spread evenly over rows that agree in other columns, so
         that the rows' tables are closer to the model's than those of independent rows would be.
         """
         from fedsec.protocols.synthesis.kernels import invert_cdf
@@ -118,7 +122,7 @@ class GraphicalModel:
             cumulative = np.append(0, np.cumsum(chances[possible]))
             within = cumulative[1:] - np.repeat(cumulative[starts[:-1]], sizes)
 
-            uniforms = _balanced_uniforms(rows, clique, rng) if balanced else rng.random(count)
+            uniforms = _balanced_uniforms(rows, clique, rng)
             invert_cdf(within, starts, rows.cells(separator), uniforms, found)
             level = dict(scope)[column]
             groups = self.domain.index(scope, ((column, level),))[possible]

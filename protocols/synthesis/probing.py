@@ -19,16 +19,14 @@ from fedsec.protocols.synthesis.session import Session
 from fedsec.protocols.synthesis.task import Task
 from fedsec.protocols.synthesis.workload import Columns
 
-_ONE_WAY_SHARE = 0.15
+_ONE_WAY_SHARE = 0.2
 _PROBE_SHARE = 0.12
 _ROUNDS = 6
-_TABLES = 1.0
 _PROBE_SIGNAL = 3.0  # the mean count of a probe's cell, in deviations of its noise
 _PROBE_CELLS = 2**18
 _SAMPLED_ROWS = 2**15
 _REFUSALS_PER_ROUND = 12
-_TRIPLE = 1.0
-_STEPS = 100
+_LARGER_TABLE_DISCOUNT = 0.8  # it measures each of its pairs with more noise
 
 
 def probing_aim(plan: Plan, task: Task, rounds: int | None) -> Session:
@@ -59,10 +57,10 @@ def probing_aim(plan: Plan, task: Task, rounds: int | None) -> Session:
             session.measure(plan, [s for s in scopes if len(s) > 1] or scopes, plan.remaining),
         )
 
-    held = [probe for probe in probes.values() if session.model.holds(probe.scope)]
+    held = [probe for probe in probes.values() if session.model.hosts(probe.scope)]
     if session.fits(probe.scope for probe in held):
         session.evidence += held
-    session.refit(deviation, steps=_STEPS)
+    session.refit(deviation, steps=150)
     return session
 
 
@@ -98,7 +96,7 @@ def _table_count(plan: Plan, session: Session) -> int:
     candidates = session.task.candidates
     columns = len({column for candidate in candidates for column in candidate})
     signal = session.total / max(session.deviation(plan, columns, plan.remaining), 1)
-    return max(1, min(round(_TABLES * columns * min((signal / 125) ** 0.25, 4)), len(candidates)))
+    return max(1, min(round(columns * min((signal / 125) ** 0.25, 4)), len(candidates)))
 
 
 def _errors(
@@ -136,7 +134,7 @@ def _choose(
         own = min(max(errors.get(columns, 0), inherited), 2 * total)
         harm = sum(weights[pair] * errors[pair] for pair in pairs)
         harm += (own - inherited) * min(weights[pair] for pair in pairs)
-        return own, harm * (_TRIPLE if len(columns) > 2 else 1)
+        return own, harm * (_LARGER_TABLE_DISCOUNT if len(columns) > 2 else 1)
 
     def promise(columns: Columns) -> float:
         size, harm = error(columns)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
+from functools import reduce
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from fedsec.federation import Federation, Release
 from fedsec.protocols.analytics.queries import Marginals
 from fedsec.protocols.synthesis.cells import ColumnCells
 from fedsec.protocols.synthesis.denoising import denoise
-from fedsec.protocols.synthesis.domain import Domain, Scope
+from fedsec.protocols.synthesis.domain import Domain, Floats, Scope, Variable
 from fedsec.protocols.synthesis.estimation import Estimator, Measurement, estimate_total
 from fedsec.protocols.synthesis.grain import Grain
 from fedsec.protocols.synthesis.graphical import Factor
@@ -23,7 +24,7 @@ from fedsec.protocols.synthesis.workload import Columns, column_weights
 
 Share = float | Fraction
 
-_SHRINKAGE = 1.0  # λ times the deviation of the noise
+_SHRINKAGE = 1.3  # λ times the deviation of the noise
 _LEAST_GROUP = 2.0  # in deviations of the noise
 _MAX_ONE_WAY_SUMS = 1000
 
@@ -65,7 +66,7 @@ class Session:
         alone = [Measurement((), release.value, release.variance) for release in releases]
         self.counted = estimate_total(alone)
         self.total = float(np.clip(self.counted, 1, fed.schema.max_rows * len(fed.parties)))
-        counts = [
+        self._counts = counts = [
             denoise(release.value, release.stderr, ordered=column.ordered)
             for release, column in zip(releases, self.columns, strict=True)
         ]
@@ -114,10 +115,21 @@ class Session:
 
     def refit(self, deviation: float, *, steps: int) -> None:
         """Fit the evidence, whose typical noise has this deviation."""
+        evidence = [m._replace(variance=m.variance * self._doubt(m)) for m in self.evidence]
         shrinkage = _SHRINKAGE / max(deviation, 0.1)
-        self.model = self._estimator.fit(
-            self.evidence, self.total, shrinkage=shrinkage, steps=steps
-        )
+        self.model = self._estimator.fit(evidence, self.total, shrinkage=shrinkage, steps=steps)
+
+    def _doubt(self, measurement: Measurement) -> float:
+        """A factor on a table's shrinkage: 1 if it looks independent, and near 0 for a copy."""
+        scope, counts, variance = measurement
+        independent = self.total * reduce(np.kron, map(self._alone, scope))
+        excess = np.maximum(counts - independent - np.sqrt(variance), 0).sum() / self.total
+        return max(1 - float(excess), 0.25) ** 2 if len(scope) > 1 else 1.0
+
+    def _alone(self, variable: Variable) -> Floats:
+        column, level = variable
+        groups = np.bincount(self.domain.ladders[column][level], self._counts[column])
+        return np.asarray(groups / groups.sum(), np.float64)
 
     def _count_columns(self, fed: Federation, share: Share) -> list[Release]:
         """One-way tables, with the shares that minimise the workload's expected L1 noise."""

@@ -28,7 +28,7 @@ MAX_RULES = 1000
 
 _QUANTILES = 32
 _FREE_VALUES = 128  # an integer column with no more values than this has a cell for each
-_BINNING_SHARE = 0.1  # if every column needs it
+_BINNING_SHARE = 0.16  # if every column needs it
 
 
 def whole_number(value: object, name: str, least: int, most: int) -> int:
@@ -58,7 +58,8 @@ class Task:
         self.schema = schema
         self.workload = workload
         self.max_cells = whole_number(max_cells, "max_cells", 1, MAX_CELLS)
-        listed = [impossible] if isinstance(impossible, Mapping | str) else impossible
+        several = isinstance(impossible, Iterable) and not isinstance(impossible, Mapping | str)
+        listed = impossible if several else [impossible]
         self._rules = [read_conditions(schema, rule, "impossible=") for rule in listed]
         check_limit(len(self._rules), MAX_RULES, "impossible combinations", "List values together.")
         if not all(self._rules):
