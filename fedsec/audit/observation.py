@@ -128,7 +128,7 @@ class Observation(Generic[T]):
     def check_canary(self, value: float | str) -> None:
         """A value that you put in one row must be in no message, log line, error or saved file.
 
-        Choose one that cannot turn up by chance, such as 0.7310585786300049.
+        Choose one that cannot turn up by chance, such as 0.4827391650382947.
         """
         text = value if isinstance(value, str) else repr(float(value))
         if len(text) < _CANARY_LENGTH:
