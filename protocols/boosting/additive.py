@@ -12,16 +12,18 @@ from msgspec.structs import replace
 from fedsec.data import Categorical, Schema
 from fedsec.federation import Array
 from fedsec.protocols.analytics.axes import Axis
+from fedsec.protocols.analytics.ranks import successor
 from fedsec.protocols.boosting import shrinkage
 from fedsec.protocols.boosting.ensemble import UNIT, Ensemble, Feature, Floats, to_units
 from fedsec.protocols.boosting.progress import Progress
 from fedsec.protocols.boosting.shrinkage import SCALES
 from fedsec.protocols.boosting.sums import ROOT, Asker, Sums
-from fedsec.protocols.boosting.tune import T
 
 _ROUNDS_PER_PASS = 32
 _MOST_SMOOTHED_CELLS = 256
 _LARGEST_STEP = 2.0
+_INTERCEPT_VARIANCE = 0.1
+_PLAUSIBILITY = np.sqrt(SCALES) * np.exp(-3 * SCALES**2)  # of each scale, before any evidence
 
 
 class Curve:
@@ -44,8 +46,11 @@ class Curve:
         if isinstance(column, Categorical):
             self._ordered *= column.ordered and size <= _MOST_SMOOTHED_CELLS
         elif self._ordered > runs:
-            self._run_of = np.minimum(self._run_of * runs // self._ordered, runs)
-            borders = np.flatnonzero(np.diff(self._run_of[: self._ordered]))
+            ends_run = np.diff(np.arange(self._ordered) * runs // self._ordered) > 0
+            # A cell that holds the lowest value alone, often a heap of zeros, is a run by itself.
+            ends_run[0] |= axis.cuts[0] <= successor(column, np.array([column.lower]))[0]
+            self._run_of = np.cumsum([0, *ends_run, 1][:size])
+            borders = np.flatnonzero(ends_run)
             self.asked = Axis(axis.column, tuple(axis.cuts[border] for border in borders))
         self.effect = np.zeros((size, width))
         self.hessians = np.zeros((size, width))
@@ -60,13 +65,13 @@ class Curve:
         h = self._blend_hessians(sums.h[0], sums.variance)
         total = h.sum(axis=0)
         noise = len(h) * sums.variance + total + 1
-        shift = -sums.g[0].sum(axis=0) * total / (total**2 + noise / T["icpt"])
+        shift = -sums.g[0].sum(axis=0) * total / (total**2 + noise / _INTERCEPT_VARIANCE)
         self._g = (1 - step) * self._g + step * (sums.g[0] + h * shift)
         self._g_variance = (1 - step) ** 2 * self._g_variance + step**2 * sums.variance
 
         self.hessians = (h / np.bincount(self._run_of)[:, None])[self._run_of]
         response = self._pooled(self.effect) - self._g
-        variance = T["nv"] * self._g_variance + T["sv"] * h + 0.1
+        variance = self._g_variance + h / 2 + 0.1  # the rows are a sample too
         if self._ordered > 2:
             members = self._run_of == np.arange(len(h))[:, None]
             design = members * self.hessians.T[:, None, :]
@@ -94,7 +99,7 @@ class Curve:
 
     def _blend_hessians(self, h: Floats, variance: float) -> Floats:
         # Hessians drift as the model improves, so old ones count for less than their precision.
-        stale = T["stale"] * self._h_variance + (T["drift"] * float(np.mean(np.abs(h)))) ** 2 + 1e-9
+        stale = 1.5 * self._h_variance + float(np.abs(h).mean() / 10) ** 2 + 1e-9
         weight = 1 / (1 + variance / stale)
         self._h = (1 - weight) * self._h + weight * h
         self._h_variance = weight * variance
@@ -110,16 +115,10 @@ class Curve:
         widths = np.sqrt(self.hessians[: self._ordered].sum(axis=1) + 1)
         positions = (widths.cumsum() - widths / 2) / widths.sum() - 0.5
         walk = np.exp(-np.abs(positions[:, None] - positions))
-        line = (
-            T["walk"] * walk
-            + T["trend"] * np.outer(positions, positions)
-            + T["jit"] * np.eye(len(walk))
-        )
-        centring = np.eye(len(walk)) - 1 / len(walk)
+        line = 3 * walk + 8 * np.outer(positions, positions) + 0.2 * np.eye(len(walk))
+        centring = np.eye(len(walk)) - widths**2 / (widths**2).sum()
         kernel = np.eye(len(self.effect))
-        kernel[: self._ordered, : self._ordered] = (
-            centring @ line @ centring if T["centre"] else line
-        )
+        kernel[: self._ordered, : self._ordered] = centring @ line @ centring.T
         return kernel
 
 
@@ -133,20 +132,17 @@ def fit_curves(
     """
     together = math.ceil(len(curves) / _ROUNDS_PER_PASS)
     for done in range(passes):
-        freedom = np.array([curve.freedom for curve in curves]) ** (T["fp"] if done else T["fp0"])
-        weights = np.rint(100 * (freedom / (freedom.mean() + 1e-9) + T["floor"])).astype(int)
+        freedom = np.array([curve.freedom for curve in curves]) ** (1 if done else 0.5)
+        weights = np.rint(100 * freedom / (freedom.mean() + 1e-9) + 20).astype(int)
         order = np.argsort(-(progress.gains if together == 1 else weights), kind="stable")
         # Features that move together may each correct the same error, so they move less.
-        step = min(T["step"] * (T["few"] / passes) ** T["fewp"], 0.9, together**-0.5) / (
-            1 + done / T["decay"]
-        )
+        step = min(passes**-0.5, together**-0.5, 0.9) / (1 + done / 4)
         for start in range(0, len(curves), together):
             group = order[start : start + together]
             portion = Fraction(int(weights[group].sum()), int(weights.sum()) * passes)
             axes = [curves[j].asked for j in group]
             answers = asker.histograms(progress.ensemble, ROOT, axes, share * portion)
-            prior = np.sum([curve.scales for curve in curves], axis=0) + T["pseudo"]
-            prior = prior * SCALES ** T["tilt"]
+            prior = (np.sum([curve.scales for curve in curves], axis=0) + 0.5) * _PLAUSIBILITY
             shifts = [
                 curves[j].learn(sums, step, prior) for j, sums in zip(group, answers, strict=True)
             ]

@@ -12,21 +12,21 @@ import numpy as np
 from fedsec.data import Schema
 from fedsec.federation import Plan
 from fedsec.protocols.analytics.axes import Axis
-from fedsec.protocols.analytics.binning import quantile_axes
 from fedsec.protocols.analytics.queries import Marginals
 from fedsec.protocols.boosting.additive import Curve, fit_curves, shifted
+from fedsec.protocols.boosting.bins import find_axes
 from fedsec.protocols.boosting.ensemble import Ensemble, Floats, margin_width
 from fedsec.protocols.boosting.interactions import Trees, fit_trees
 from fedsec.protocols.boosting.progress import Progress
 from fedsec.protocols.boosting.sums import ROOT, Asker
-from fedsec.protocols.boosting.tune import T
 
 MOST_BINS = 64
 
 _COUNTING = Fraction(1, 100)
 _CORRECTIONS = 2
 _RATE_ERROR = 0.001  # the deviation that the last correction aims at, in the mean prediction
-_MOST_HISTOGRAM_ENTRIES = 2**20
+_GREEDY = Trees(50, 5, greedy=True)
+_MOST_ENTRIES = 2**20  # in the histograms of one level of a greedy tree
 
 
 class Noise(NamedTuple):
@@ -40,13 +40,16 @@ class Noise(NamedTuple):
 
 
 class Settings(NamedTuple):
-    """What the default derives from the noisy class counts, the budget and the schema."""
+    """What the default derives from the noisy class counts, the budget and the schema.
+
+    A numeric feature has at most `bins` cells, which parties sum over in `runs` groups.
+    `tree_share` is of what the counts, the bins and the correction leave.
+    """
 
     bins: int
     runs: int
     passes: int
     trees: Trees
-    binning_share: Fraction
     tree_share: Fraction
     correction_share: Fraction
 
@@ -59,31 +62,27 @@ def choose_settings(counts: Floats, noise: Noise, schema: Schema, names: Sequenc
     # How far one feature's signal stands above the noise, if each feature is asked about once.
     clarity = signal / max(noise.at(1 / features), 1e-9)
     detail = min(clarity, 20 * math.sqrt(signal))
-    runs = T["runs"] or _within(T["runk"] * detail**0.5, 2, 64)
-    bins = T["bins"] or max(runs, 12)
-    passes = T["passes"] or _within(math.log2(1 + clarity) * noise.power**-1 / 3, 1, 5)
+    runs = _within(1.2 * math.sqrt(detail), 2, MOST_BINS)
+    passes = _within(math.log2(1 + clarity) / (3 * noise.power), 1, 5)
 
-    tree_share = (
-        T["tshare"] if T["tshare"] is not None else min(max(math.log10(clarity / 20) / 3, 0), 0.5)
-    )
-    count = T["trees"] or _within(signal / max(noise.at(tree_share + 1e-9), 1e-9) / 20, 5, 100)
-    depth = T["depth"] or 4
-    cells = sum(Axis.even(schema, name, bins).size(schema) for name in names)
-    greedy = (
-        signal > 100 * noise.at(1 / (2 * 50 * 5 * features)) if T["greedy"] is None else T["greedy"]
-    )
-    trees = Trees(count if tree_share > 0.05 and features > 1 else 0, depth, greedy=False)
-    if greedy and features > 1 and cells * width * 2**5 <= _MOST_HISTOGRAM_ENTRIES:
-        trees = Trees(T["trees"] or 50, T["depth"] or 5, greedy=True)
+    tree_share = _percent(min(math.log10(max(clarity / 20, 1)) / 3, 0.5))
+    cells = sum(Axis.even(schema, name, MOST_BINS).size(schema) for name in names)
+    histogram_noise = noise.at(0.5 / (_GREEDY.count * _GREEDY.depth * features))
+    if features == 1 or tree_share <= 0.05:
+        trees, tree_share = Trees(0, 0, greedy=False), Fraction(0)
+    elif signal > 1000 * histogram_noise and cells * width * 2**_GREEDY.depth <= _MOST_ENTRIES:
+        trees = _GREEDY
+    else:
+        count = _within(signal / max(noise.at(float(tree_share)), 1e-9) / 25, 5, 100)
+        trees = Trees(count, 4, greedy=False)
 
-    correction = _CORRECTIONS * (noise.whole / (_RATE_ERROR * rows)) ** (1 / noise.power)
+    correction = _CORRECTIONS * min(noise.whole / (_RATE_ERROR * rows), 1) ** (1 / noise.power)
     return Settings(
-        bins=bins,
+        bins=_within(1.3 * runs, 16, MOST_BINS),
         runs=runs,
         passes=passes,
         trees=trees,
-        binning_share=_percent(T["binshare"]),
-        tree_share=_percent(tree_share if trees.count else 0),
+        tree_share=tree_share,
         correction_share=_percent(min(max(correction, 0.01), 0.05)),
     )
 
@@ -99,9 +98,8 @@ def fit_default(plan: Plan, label: str, names: Sequence[str]) -> Progress:
     power = 1 if pure else 0.5
     noise = Noise(release.stderr * float(_COUNTING) ** power, power)
     settings = choose_settings(counts, noise, schema, names)
-    T["last"] = settings
 
-    axes = quantile_axes(plan, names, bins=settings.bins, share=settings.binning_share)
+    axes = find_axes(plan, names, bins=settings.bins, rows=float(counts.sum()))
     log_odds = np.log(counts[-width:] / counts[0])
     progress = Progress(shifted(Ensemble.blank(schema, axes, classes), log_odds))
 

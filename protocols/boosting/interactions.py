@@ -24,7 +24,8 @@ from fedsec.protocols.boosting.growing import (
 from fedsec.protocols.boosting.progress import Progress
 from fedsec.protocols.boosting.shrinkage import SCALES
 from fedsec.protocols.boosting.sums import Asker
-from fedsec.protocols.boosting.tune import T
+
+_EXPLORATION = 0.2  # the odds of a feature with no gain so far, where the mean of the rest is 1
 
 
 class Trees(NamedTuple):
@@ -49,23 +50,23 @@ def fit_trees(
         for curve, ladder in zip(curves, ladders.values(), strict=True)
     ]
     each = share / trees.count
-    rate = T["grate"] if trees.greedy else T["rate"]
-    prior = np.ones(len(SCALES)) / len(SCALES) / SCALES**0.5
+    rate = 0.4 if trees.greedy else 0.8  # a greedy tree has seen its rows already
+    prior = SCALES**-0.5 / len(SCALES)
     for _ in range(trees.count):
         if trees.greedy:
             level = each * Fraction(9, 10) / trees.depth
-            rule = Newton(penalty=T.get("lam", 5), largest_step=2)
+            rule = Newton(penalty=5, largest_step=2)
             offers = HistogramOffers(
                 rule, partial(asker.histograms, progress.ensemble, share=level)
             )
             shape, _ = grow_greedy(ladders, trees.depth, rule, offers)
         else:
             strength = np.sqrt(np.maximum(progress.gains, 0))
-            odds = strength / (strength.mean() + 1e-9) + T["mix"]
+            odds = strength / (strength.mean() + 1e-9) + _EXPLORATION
             shape = grow_blind(ladders, trees.depth, partial(_draw, rng, odds, masses))
         (sums,) = asker.leaves(progress.ensemble, [shape], each / 10 if trees.greedy else each)
         h = shrinkage.denoised(sums.h, sums.variance)
-        posterior = shrinkage.independent(h, -sums.g, T["tnv"] * sums.variance + h + 0.1, prior)
+        posterior = shrinkage.independent(h, -sums.g, sums.variance + h + 0.1, prior)
         prior = 0.9 * prior + posterior.scales + 0.01
         progress.add_tree(shape, sums, rate * np.clip(posterior.mean, -2, 2), rate / 2)
 

@@ -29,7 +29,9 @@ def denoised(h: Floats, variance: float) -> Floats:
     """Hessians, cells × margins, pulled towards their mean if noise explains their spread."""
     centre, spread = h.mean(axis=0), h.var(axis=0)
     trust = np.maximum(spread - variance, 0) / np.maximum(spread, 1e-12)
-    return np.asarray(np.maximum(centre + trust * (h - centre), 0))
+    pulled = np.maximum(centre + trust * (h - centre), 0)
+    # Beside cells that stand clear of the noise, one that does not is most likely empty.
+    return np.asarray(pulled * (1 - trust * variance / (variance + pulled**2 + 1e-12)))
 
 
 def independent(h: Floats, response: Floats, noise: Floats, prior: Floats) -> Posterior:

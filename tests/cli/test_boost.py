@@ -1,0 +1,56 @@
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import fedsec
+from fedsec.protocols import boosting
+from tests.cli.support import PEOPLE, write_sites
+
+
+def spent():
+    with fedsec.connect("federation.toml") as fed:
+        return fed.ledger.epsilon
+
+
+def test_a_model_is_trained_saved_and_run_on_a_file(shell, tmp_path):
+    frame = PEOPLE.assign(Sick=(PEOPLE["Grade"] == "Mid").astype(int))
+    write_sites(tmp_path, frame)
+    shell.ok("init --epsilon inf")
+    answer = shell.ok("boost -l SICK --features grade,age -e inf -o m.json --plot m.png")
+    assert answer["importances"]["Grade"] > 0.9 and Path("m.png").exists()
+
+    frame[["Grade", "Age"]].to_csv("new.csv", sep=";", index=False)
+    assert shell.ok("predict new.csv -m m.json -o p.csv")["rows"] == 60
+    predicted = pd.read_csv("p.csv")
+    assert predicted["prediction"].equals(frame["Sick"])
+    assert list(predicted["P(1)"]) == pytest.approx(
+        boosting.load("m.json").predict_proba(frame)[:, 1]
+    )
+
+    frame[["Grade"]].to_csv("short.csv", index=False)
+    assert "no column 'Age'" in shell("predict short.csv -m m.json").err
+    assert "is an input" in shell("predict new.csv -m m.json -o new.csv").err
+
+
+@pytest.mark.parametrize(("label", "key"), [("sick", "test"), ("grade", "test Low")])
+def test_a_held_out_split_is_evaluated_within_the_same_cost(sites, label, key):
+    answer = sites.ok(f"boost -l {label} -e 1 --test 0.3 --method DP-RF -o m.json")
+    assert 0 <= answer[key]["auc"] <= 1 and answer["trees"] == 100
+    assert spent() == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("-l sick -o m.json", "--epsilon"),
+        ("-l sick -e 1 -o m.json --test 30", "--test"),
+        ("-l sick -e 1 -o m.json --method best", "dp-rf"),
+        ("-l age -e 1 -o m.json", "categorical"),
+        ("-l sick -e 1 -o absent/m.json", "Cannot write"),
+    ],
+)
+def test_a_mistake_costs_nothing(sites, line, message):
+    outcome = sites(f"boost {line}")
+    assert outcome.code != 0 and message in outcome.err
+    assert spent() == 0
