@@ -173,7 +173,7 @@ def mbi() -> None:
         print(f"{name}: {seconds:.2f} CPU s, loss {loss:.0f}, mean L1 error {error:.4f}")
 
 
-def experiments(runs: int = 2) -> None:
+def experiments(runs: int) -> None:
     """The FLAIM paper's sweeps on 100 parties, without masks, beside its methods in the clear."""
     case, test = hold_out(coded_adult())
     records: list[dict[str, Any]] = []
@@ -218,6 +218,7 @@ def _methods(
             "rounds": rounds,
             "participation": participation,
         }
+        options["max_cells"] = yardsticks.MAX_CELLS
         made[method] = synthesise(case, parts, epsilon, seed=run, masking=False, **options)
     variants = [yardsticks.DISTAIM, yardsticks.ORACLE]
     if how == SPLITS[0] and participation == Setting().participation:
@@ -257,6 +258,11 @@ def plot(results: pd.DataFrame) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    commands = {command.__name__: command for command in (targets, tables, mbi, experiments)}
-    parser.add_argument("part", nargs="?", choices=list(commands), default="experiments")
-    commands[parser.parse_args().part]()  # type: ignore[operator]
+    parts = {part.__name__: part for part in (targets, tables, mbi)}
+    parser.add_argument("part", nargs="?", choices=[*parts, "experiments"], default="experiments")
+    parser.add_argument("--runs", type=int, default=1, help="repeats of each experiment")
+    arguments = parser.parse_args()
+    if arguments.part in parts:
+        parts[arguments.part]()
+    else:
+        experiments(arguments.runs)

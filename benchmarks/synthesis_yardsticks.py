@@ -21,7 +21,7 @@ from fedsec.protocols.synthesis.estimation import Estimator, Measurement
 from fedsec.protocols.synthesis.junction import tree_cells
 
 CENTRAL, DISTAIM, ORACLE = "central AIM", "published DistAIM", "oracle AugFLAIM"
-_MAX_CELLS = 2**18
+MAX_CELLS = 2**18
 
 
 def independent(case: Case, rng: np.random.Generator) -> pd.DataFrame:
@@ -73,7 +73,7 @@ def published(
         noisy = epsilon * scores / (2 * sensitivity) + rng.gumbel(size=len(scores))
         ranked = (scopes[place] for place in np.argsort(-noisy))
         known = [m.scope for m in measured]
-        return next(s for s in ranked if tree_cells(domain, [*known, s]) <= _MAX_CELLS)
+        return next(s for s in ranked if tree_cells(domain, [*known, s]) <= MAX_CELLS)
 
     def draw() -> list[int]:
         while True:
@@ -106,7 +106,7 @@ def published(
                 choice = pick(weights * scores, 2 * weights.max())
                 pickers.setdefault(choice, []).append(member)
             for scope, members in pickers.items():
-                if tree_cells(domain, [*(m.scope for m in measured), scope]) <= _MAX_CELLS:
+                if tree_cells(domain, [*(m.scope for m in measured), scope]) <= MAX_CELLS:
                     measured.append(measure(pool(members), scope))
         else:
             seen = sorted({*seen, *draw()})

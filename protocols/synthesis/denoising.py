@@ -30,6 +30,25 @@ def denoise(counts: Floats, deviation: float, *, ordered: bool) -> Floats:
     return np.maximum(max(fits, key=lambda fit: fit[0])[1], 1e-6) * deviation
 
 
+def fit_to_total(counts: Floats, total: float, deviation: float) -> Floats:
+    """Positive counts that add up to `total`, with any excess taken from the faintest.
+
+    An empty cell's posterior mean is above 0, and a long tail of such cells would move a mean.
+    """
+    from scipy.optimize import brentq
+
+    def thinned(faint: float) -> Floats:
+        return counts / (1 + (faint / counts) ** 3)
+
+    faint = 0.0
+    if counts.sum() > total:
+        faint = max(deviation, 0.01)
+        if thinned(faint).sum() < total:
+            faint = brentq(lambda level: thinned(level).sum() - total, 0, faint)
+    kept = np.maximum(thinned(faint), 1e-8)
+    return kept * (total / float(kept.sum()))
+
+
 def expected_error(residuals: Floats, expected: Floats, variance: Floats, total: float) -> float:
     """The L1 distance between a model's table and the true one, from noisy residuals.
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,8 +17,11 @@ from fedsec.protocols.synthesis.task import MAX_CELLS
 
 def bayesian_network(columns: Sequence[ColumnCells], distribution: GraphicalModel) -> Any:
     """One node for each clique: what it adds, given its separator."""
-    from pgmpy.factors.discrete import TabularCPD
-    from pgmpy.models import DiscreteBayesianNetwork
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "IProgress not found")  # of no use to anyone here
+        warnings.simplefilter("ignore", FutureWarning)
+        from pgmpy.factors.discrete import TabularCPD
+        from pgmpy.models import DiscreteBayesianNetwork
 
     domain = distribution.domain
     taken = {column.axis.column for column in columns}

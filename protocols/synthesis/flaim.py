@@ -177,7 +177,7 @@ def _weigh(session: Session, reports: Sequence[Report], *, by_size: bool) -> Non
     about the population. Without, tables are trusted as if all cohorts were of one size.
     """
     population = sum(r.rows for r in reports) / sum(r.participation for r in reports)
-    session.total = total = float(np.clip(population, 1, 1e15))
+    session.total = total = float(np.clip(population, 1, session.most_rows))
     usable = [report for report in reports if report.usable]
     if not usable:
         return

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from functools import reduce
@@ -12,7 +11,7 @@ import numpy as np
 from fedsec.federation import Federation, Release
 from fedsec.protocols.analytics.queries import Marginals
 from fedsec.protocols.synthesis.cells import ColumnCells
-from fedsec.protocols.synthesis.denoising import denoise
+from fedsec.protocols.synthesis.denoising import denoise, fit_to_total
 from fedsec.protocols.synthesis.domain import Domain, Floats, Scope, Variable
 from fedsec.protocols.synthesis.estimation import Estimator, Measurement, estimate_total
 from fedsec.protocols.synthesis.grain import Grain
@@ -55,7 +54,7 @@ class Session:
 
     Attributes:
         total: the estimated number of rows, at least 1.
-        measured: the noisy tables, as they were released.
+        measured: the noisy tables, on the scale of `total`.
         evidence: what the model is fitted to.
     """
 
@@ -65,10 +64,11 @@ class Session:
         releases = self._count_columns(fed, one_way)
         alone = [Measurement((), release.value, release.variance) for release in releases]
         self.counted = estimate_total(alone)
-        self.total = float(np.clip(self.counted, 1, fed.schema.max_rows * len(fed.parties)))
+        self.most_rows = fed.schema.max_rows * len(fed.roster)
+        self.total = float(np.clip(self.counted, 1, self.most_rows))
         self._counts = counts = [
-            denoise(release.value, release.stderr, ordered=column.ordered)
-            for release, column in zip(releases, self.columns, strict=True)
+            fit_to_total(denoise(r.value, r.stderr, ordered=column.ordered), self.total, r.stderr)
+            for r, column in zip(releases, self.columns, strict=True)
         ]
         least = _LEAST_GROUP * min(release.stderr for release in releases)
         self.domain = domain = task.domain(self.columns, counts, max(least, 1))
@@ -105,9 +105,9 @@ class Session:
         portion: float,
     ) -> Scope | None:
         """The best grain for a table of `columns`, or a coarser one that the cap has room for."""
-        tried = None
-        for dearer in (1, 4, 32, math.inf):
-            _, scope = self.grain.best(columns, error / self.total, dearer * deviation / self.total)
+        tried, noise = None, max(deviation / self.total, 1e-6)
+        for dearer in (1, 4, 32, 256, 1e12):
+            _, scope = self.grain.best(columns, error / self.total, dearer * noise)
             if scope != tried and self.fits([*beside, scope], portion):
                 return scope
             tried = scope
@@ -116,8 +116,15 @@ class Session:
     def refit(self, deviation: float, *, steps: int) -> None:
         """Fit the evidence, whose typical noise has this deviation."""
         evidence = [m._replace(variance=m.variance * self._doubt(m)) for m in self.evidence]
+        # Tables were chosen to fit the cap, but one that is later dropped can change the tree.
+        while len(evidence) > 1 and self._cells(evidence) > self.task.max_cells:
+            evidence.pop()
         shrinkage = _SHRINKAGE / max(deviation, 0.1)
         self.model = self._estimator.fit(evidence, self.total, shrinkage=shrinkage, steps=steps)
+
+    def _cells(self, evidence: Sequence[Measurement]) -> int:
+        base = (factor.scope for factor in self._estimator.base)
+        return tree_cells(self.domain, [*base, *(m.scope for m in evidence)])
 
     def _doubt(self, measurement: Measurement) -> float:
         """A factor on a table's shrinkage: 1 if it looks independent, and near 0 for a copy."""
