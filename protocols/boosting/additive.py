@@ -21,7 +21,8 @@ from fedsec.protocols.boosting.sums import ROOT, Asker, Sums
 
 _ROUNDS_PER_PASS = 32
 _MOST_SMOOTHED_CELLS = 256
-_LARGEST_STEP = 2.0
+_LARGEST_STEP = 1.0
+_KEPT = 0.5
 _INTERCEPT_VARIANCE = 0.1
 _PLAUSIBILITY = np.sqrt(SCALES) * np.exp(-3 * SCALES**2)  # of each scale, before any evidence
 
@@ -57,6 +58,7 @@ class Curve:
         self.scales = np.full(len(SCALES), 1 / len(SCALES))
         self.freedom = float(self.asked.size(schema) * width)
         self._g = self._h = np.zeros((self.asked.size(schema), width))
+        self._first_h: Floats | None = None
         self._g_variance = 0.0
         self._h_variance = math.inf
 
@@ -103,7 +105,12 @@ class Curve:
         weight = 1 / (1 + variance / stale)
         self._h = (1 - weight) * self._h + weight * h
         self._h_variance = weight * variance
-        return shrinkage.denoised(self._h, self._h_variance)
+        estimate = shrinkage.denoised(self._h, self._h_variance)
+        # A cell that noise has pushed towards certainty has no Hessian left to bring it back.
+        # So while the noise is high, each keeps part of the Hessian that it started with.
+        if self._first_h is None:
+            self._first_h = estimate
+        return np.maximum(estimate, np.minimum(_KEPT * self._first_h, math.sqrt(variance)))
 
     def _pooled(self, effect: Floats) -> Floats:
         totals = np.zeros_like(self._g)
@@ -115,7 +122,7 @@ class Curve:
         widths = np.sqrt(self.hessians[: self._ordered].sum(axis=1) + 1)
         positions = (widths.cumsum() - widths / 2) / widths.sum() - 0.5
         walk = np.exp(-np.abs(positions[:, None] - positions))
-        line = 3 * walk + 8 * np.outer(positions, positions) + 0.2 * np.eye(len(walk))
+        line = 2 * walk + 8 * np.outer(positions, positions) + 0.2 * np.eye(len(walk))
         centring = np.eye(len(walk)) - widths**2 / (widths**2).sum()
         kernel = np.eye(len(self.effect))
         kernel[: self._ordered, : self._ordered] = centring @ line @ centring.T

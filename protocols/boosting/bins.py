@@ -13,7 +13,7 @@ from fedsec.protocols.analytics.queries import Marginals
 from fedsec.protocols.boosting.ensemble import Floats
 
 _QUANTILES, _CENSUS = Fraction(7, 100), Fraction(4, 100)
-_CLEAR = 2.0  # deviations of its noise by which a count stands clear of 0
+_CLEAR = 1.5  # deviations of its noise by which a count stands clear of 0
 
 
 def find_axes(plan: Plan, names: Sequence[str], *, bins: int, rows: float) -> list[Axis]:
@@ -35,15 +35,15 @@ def find_axes(plan: Plan, names: Sequence[str], *, bins: int, rows: float) -> li
 
 
 def _merged(axis: Axis, counts: Floats, stderr: float) -> Axis:
-    """From the fullest cell outwards, join cells until their count stands clear of its noise."""
+    """Keep the fullest cell. From it outwards, join cells until they stand clear of the noise."""
     counts = counts[: len(axis.cuts) + 1]
     fullest = int(counts.argmax())
-    kept = []
+    kept = set(axis.cuts[max(fullest - 1, 0) : fullest + 1])
     for outwards, inner_cut in ((range(fullest + 1, len(counts)), -1), (range(fullest)[::-1], 0)):
         run: list[int] = []
         for cell in outwards:
             run.append(cell)
             if counts[run].sum() > _CLEAR * stderr * math.sqrt(len(run)):
-                kept.append(axis.cuts[run[0] + inner_cut])
+                kept.add(axis.cuts[run[0] + inner_cut])
                 run = []
     return Axis(axis.column, tuple(sorted(kept)))

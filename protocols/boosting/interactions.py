@@ -51,7 +51,7 @@ def fit_trees(
     ]
     each = share / trees.count
     rate = 0.4 if trees.greedy else 0.8  # a greedy tree has seen its rows already
-    prior = SCALES**-0.5 / len(SCALES)
+    prior = np.exp(-5 * SCALES)
     for _ in range(trees.count):
         if trees.greedy:
             level = each * Fraction(9, 10) / trees.depth
@@ -67,7 +67,7 @@ def fit_trees(
         (sums,) = asker.leaves(progress.ensemble, [shape], each / 10 if trees.greedy else each)
         h = shrinkage.denoised(sums.h, sums.variance)
         posterior = shrinkage.independent(h, -sums.g, sums.variance + h + 0.1, prior)
-        prior = 0.9 * prior + posterior.scales + 0.01
+        prior = 0.9 * prior + posterior.scales + 0.02 * np.exp(-5 * SCALES)
         progress.add_tree(shape, sums, rate * np.clip(posterior.mean, -2, 2), rate / 2)
 
 
