@@ -13,19 +13,26 @@ V = TypeVar("V", bound=Hashable)
 class Acyclic(Generic[V]):
     """A graph that takes only the arcs that close no cycle."""
 
-    def __init__(self) -> None:
+    def __init__(self, arcs: Iterable[tuple[V, V]] = ()) -> None:
         self._children: dict[V, list[V]] = defaultdict(list)
+        for cause, effect in arcs:
+            self.add(cause, effect)
 
-    def add(self, cause: V, effect: V) -> bool:
-        """Add the arc unless `effect` already leads to `cause`, and say whether it was added."""
-        seen, pending = {effect}, [effect]
+    def descendants(self, node: V) -> set[V]:
+        """`node`, and all that it leads to."""
+        seen, pending = {node}, [node]
         while pending:
             new = set(self._children[pending.pop()]) - seen
             seen |= new
             pending += new
-        if cause not in seen:
-            self._children[cause].append(effect)
-        return cause not in seen
+        return seen
+
+    def add(self, cause: V, effect: V) -> bool:
+        """Add the arc unless `effect` already leads to `cause`, and say whether it was added."""
+        if cause in self.descendants(effect):
+            return False
+        self._children[cause].append(effect)
+        return True
 
 
 def compelled(

@@ -13,12 +13,14 @@ from itertools import chain, combinations
 import numpy as np
 
 from fedsec.protocols.causal.counting import Floats, nonnegative
-from fedsec.protocols.causal.knowledge import Knowledge
+from fedsec.protocols.causal.dags import Acyclic
+from fedsec.protocols.causal.knowledge import Arc, Knowledge
 from fedsec.protocols.causal.search import Family, Parents, best_graph, list_families
 from fedsec.protocols.causal.terms import Members, Terms
 
 _RIDGE = 4  # in deviations of one entry's noise
 _CANDIDATES = 9
+_WORTH_MEASURING = 0.3  # as a multiple of what chance would gain
 _EFFORT = 80
 _RESTARTS = 10
 
@@ -69,8 +71,7 @@ class Draft:
 
         def score(families: Sequence[Family]) -> list[float]:
             return [
-                self._fit(tuple(sorted(family)))
-                - self._fit(family[:-1])
+                self._gain(family[:-1], family[-1])
                 - sum(penalties[family[-1]][parent] for parent in family[:-1])
                 for family in families
             ]
@@ -78,6 +79,24 @@ class Draft:
         candidates = [self._candidates(child) for child in range(len(self._spans))]
         menus = list_families(score, candidates, self._knowledge.required, effort=_EFFORT)
         return best_graph(menus, restarts=_RESTARTS)
+
+    def further_parents(self, graph: Sequence[Parents]) -> set[Arc]:
+        """For each variable, the arc that could be added and would gain most, if it gains much."""
+        dag = Acyclic((parent, child) for child, parents in enumerate(graph) for parent in parents)
+        arcs = set()
+        for child, parents in enumerate(graph):
+            barred, base = dag.descendants(child).union(parents), self._gain(parents, child)
+            gains = [
+                ((self._gain((*parents, other), child) - base) / self._chance[child, other], other)
+                for other in np.flatnonzero(self.marginal[child]).tolist()
+                if other not in barred and self._knowledge.allows(other, child)
+            ]
+            if gains and max(gains)[0] > _WORTH_MEASURING:
+                arcs.add((max(gains)[1], child))
+        return arcs
+
+    def _gain(self, parents: Parents, child: int) -> float:
+        return self._fit(tuple(sorted((*parents, child)))) - self._fit(tuple(sorted(parents)))
 
     def _candidates(self, child: int) -> list[int]:
         """The strongest by partial and by marginal association, in turn."""

@@ -15,6 +15,7 @@ import numpy as np
 from fedsec.federation import Array, Federation
 from fedsec.protocols.analytics.axes import Axis
 from fedsec.protocols.causal.counting import Ints, Source, batches, explained, padded
+from fedsec.protocols.causal.dags import Acyclic
 from fedsec.protocols.causal.hiton import associate, hiton_pc
 from fedsec.protocols.causal.knowledge import Arc, Knowledge
 from fedsec.protocols.causal.queries import Tables
@@ -23,7 +24,7 @@ from fedsec.protocols.causal.variables import Variable, sizes_of
 
 _PRIOR_ROWS = 1
 _EFFORT = 1000
-_RESTARTS, _STARTS = 20, 3
+_RESTARTS, _STARTS = 20, 2
 _WIDENINGS = 3
 _OUTSIDERS = 30
 
@@ -69,33 +70,33 @@ def learn_parents(source: Source, knowledge: Knowledge) -> list[Parents]:
         graph = best_graph(menus, restarts=_RESTARTS, starts=_STARTS)
         if widening == _WIDENINGS:
             break
-        outsiders = [
-            [other for other in others if knowledge.allows(other, child) and other not in inside]
-            for child, (others, inside) in enumerate(
-                zip(_plausible(graph, associated), candidates, strict=True)
-            )
-        ]
-        if not (helpful := _helpful(score, graph, outsiders)):
+        helpful = _helpful(score, graph, _outsiders(graph, associated, knowledge))
+        if all(cause in candidates[effect] for cause, effect in helpful):
             break
         edges |= helpful
     return graph
 
 
-def _plausible(graph: Sequence[Parents], associated: Sequence[Ints]) -> list[list[int]]:
-    """For each variable, its strongest associates and those that share a family with it."""
-    others = [set(found[:_OUTSIDERS].tolist()) for found in associated]
+def _outsiders(
+    graph: Sequence[Parents], associated: Sequence[Ints], knowledge: Knowledge
+) -> list[Arc]:
+    """The arcs that could be added, from a variable's strongest associates and its spouses."""
+    plausible = [set(found[:_OUTSIDERS].tolist()) for found in associated]
     for parents in graph:
         for parent in parents:
-            others[parent].update(parents)
-    return [sorted(members) for members in others]
-
-
-def _helpful(score: Scorer, graph: Sequence[Parents], outsiders: Sequence[list[int]]) -> set[Arc]:
-    """The arcs from outsiders that would raise a family's score."""
-    current = list(score([(*parents, child) for child, parents in enumerate(graph)]))
-    arcs = [
-        (o, child) for child, found in enumerate(outsiders) for o in found if o not in graph[child]
+            plausible[parent].update(parents)
+    dag = Acyclic((parent, child) for child, parents in enumerate(graph) for parent in parents)
+    return [
+        (other, child)
+        for child, others in enumerate(plausible)
+        for other in sorted(others.difference(graph[child], dag.descendants(child)))
+        if knowledge.allows(other, child)
     ]
+
+
+def _helpful(score: Scorer, graph: Sequence[Parents], arcs: Sequence[Arc]) -> set[Arc]:
+    """Those of `arcs` that would raise their effect's score."""
+    current = list(score([(*parents, child) for child, parents in enumerate(graph)]))
     larger = score([(*sorted((*graph[child], other)), child) for other, child in arcs])
     return {arc for arc, value in zip(arcs, larger, strict=True) if value > current[arc[1]]}
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import graphlib
 import numbers
-import warnings
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
@@ -16,6 +15,7 @@ from fedsec.data import Categorical, Schema
 from fedsec.errors import InvalidArgument
 from fedsec.limits import check_limit
 from fedsec.protocols.causal.counting import Floats
+from fedsec.protocols.causal.fitting import quiet_pgmpy
 from fedsec.protocols.causal.knowledge import Edge
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class Example(NamedTuple):
 
 
 class Node(NamedTuple):
-    """A variable of a network. `probabilities` is states × the parents' joint states, in C order."""
+    """A variable. `probabilities` is states × the parents' joint states, in C order."""
 
     states: Sequence[str]
     parents: Sequence[str]
@@ -88,9 +88,7 @@ def sample(network: Mapping[str, Node], rows: int, rng: np.random.Generator) -> 
 
 @cache
 def _network(name: str) -> dict[str, Node]:
-    with warnings.catch_warnings():
-        # Its successor downloads the networks.
-        warnings.simplefilter("ignore", FutureWarning)
+    with quiet_pgmpy():
         from pgmpy.utils import get_example_model
 
         tables = get_example_model(name).get_cpds()

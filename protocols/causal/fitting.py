@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
@@ -24,12 +26,22 @@ if TYPE_CHECKING:
 MAX_FITTED_CELLS = 2**22
 
 
+@contextmanager
+def quiet_pgmpy() -> Iterator[None]:
+    """Hide what pgmpy says of progress bars and of its own future, on which no user can act."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "IProgress not found")
+        warnings.simplefilter("ignore", FutureWarning)
+        yield
+
+
 def fit_network(
     plan: Plan, schema: Schema, axes: tuple[Axis, ...], edges: Sequence[Edge]
 ) -> DiscreteBayesianNetwork:
     """Spend the whole plan on the table of each variable with its parents."""
-    from pgmpy.factors.discrete import TabularCPD
-    from pgmpy.models import DiscreteBayesianNetwork
+    with quiet_pgmpy():
+        from pgmpy.factors.discrete import TabularCPD
+        from pgmpy.models import DiscreteBayesianNetwork
 
     for name in schema:
         if plan.schema[name] != schema[name]:

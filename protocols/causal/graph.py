@@ -15,7 +15,7 @@ from fedsec.errors import InvalidArgument
 from fedsec.federation import Cost, Federation
 from fedsec.protocols.analytics.axes import Axis
 from fedsec.protocols.causal.dags import Acyclic
-from fedsec.protocols.causal.fitting import fit_network
+from fedsec.protocols.causal.fitting import fit_network, quiet_pgmpy
 from fedsec.protocols.causal.knowledge import Edge
 from fedsec.protocols.causal.plots import draw
 
@@ -34,7 +34,7 @@ _STRENGTHS = {
 
 
 class Link(msgspec.Struct, frozen=True):
-    """One arc. It is `settled` if every equivalent graph that the user's knowledge allows has it."""
+    """One arc: `settled` if it is in every equivalent graph that the user's knowledge allows."""
 
     cause: str
     effect: str
@@ -78,7 +78,7 @@ class Graph(Displayed):
 
     @property
     def edges(self) -> list[Edge]:
-        """Every (cause, effect). For those in `undirected`, the direction is one of two that fit."""
+        """Every (cause, effect). For those in `undirected`, the other direction fits as well."""
         return [(link.cause, link.effect) for link in self.links]
 
     @property
@@ -125,7 +125,8 @@ class Graph(Displayed):
 
     def to_pgmpy(self) -> DAG:
         """The structure alone. `fit` gives a network with probabilities."""
-        from pgmpy.base import DAG
+        with quiet_pgmpy():
+            from pgmpy.base import DAG
 
         graph = DAG()
         graph.add_nodes_from(self.nodes)
@@ -163,7 +164,7 @@ class Graph(Displayed):
         return network
 
     def plot(self, *, ax: Axes | None = None) -> Axes:
-        """Draw causes above their effects. Wider is stronger, and a dashed line has no direction."""
+        """Draw causes above effects. Wider is stronger, and a dashed line has no direction."""
         return draw(self, ax)
 
     def save(self, path: codec.PathLike) -> None:

@@ -23,8 +23,11 @@ _WORD = 64
 
 
 def compiled(function: F) -> F:
-    """Compile on first use, and keep the machine code on disk."""
-    return cast(F, numba.njit(cache=True, error_model="numpy")(function))
+    """Compile on first use, and keep the machine code on disk.
+
+    No kernel allocates, so none needs numba's reference counts, which would take most of the time.
+    """
+    return cast(F, numba.njit(cache=True, error_model="numpy", _nrt=False)(function))
 
 
 @compiled

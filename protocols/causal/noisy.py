@@ -1,90 +1,81 @@
-"""The pooled learner with noise: a few rounds, each aimed by those before it."""
+"""The pooled learner with noise: five rounds, each aimed by those before it.
+
+1. Each variable's counts show which levels are too rare to keep apart.
+2. All pairs give a draft of the graph.
+3. The most promising pairs are measured again, and give a better draft.
+4. Its families and triples of neighbours are measured, and a search scores them.
+5. The same is done for the graph found, and for each family with its likeliest further parent.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+import warnings
+from collections.abc import Sequence
+from fractions import Fraction
 from itertools import combinations
 
 import numpy as np
 
+from fedsec.errors import FedsecWarning
 from fedsec.federation import Array, Plan
 from fedsec.protocols.analytics.axes import Axis
-from fedsec.protocols.causal.counting import explained, log_likelihood, nonnegative
 from fedsec.protocols.causal.draft import Draft
+from fedsec.protocols.causal.evidence import Evidence
 from fedsec.protocols.causal.knowledge import Arc, Knowledge
 from fedsec.protocols.causal.queries import Tables
-from fedsec.protocols.causal.search import Family, Parents, best_graph, list_families
-from fedsec.protocols.causal.terms import Members, Terms, subsets
+from fedsec.protocols.causal.search import Parents, best_graph, list_families
+from fedsec.protocols.causal.terms import Members, Terms
 from fedsec.protocols.causal.variables import Variable, sizes_of
 
-MAX_LEVELS_KEPT = 16
+_SINGLES, _ALL_PAIRS, _BEST_PAIRS, _FAMILIES = (Fraction(n, 100) for n in (2, 38, 20, 20))
+_LEVELS_KEPT = 16
 _MAX_CELLS = 2048
-_SINGLES, _ALL_PAIRS, _BEST_PAIRS = 0.02, 0.38, 0.2
+_MAX_NEIGHBOURS = 10  # that are paired up in a variable's triples
 _PAIRS_PER_VARIABLE = 4
 _STRICT, _LENIENT = 1.0, 0.4
-_RARE = 1.0
-_PENALTY = 0.3
+_EFFORT, _RESTARTS = 1000, 20
 
 
 def learn(plan: Plan, axes: Sequence[Axis], knowledge: Knowledge) -> dict[Arc, float]:
+    """The arcs, each with the share of its effect's remaining entropy that it explains."""
     terms = Terms(plan, _merge_rare_levels(plan, axes))
-    varying = [variable for variable, size in enumerate(terms.sizes) if size > 1]
-    if len(varying) < 2:
-        return dict.fromkeys(knowledge.required_arcs, 0.0)
-    terms.measure(combinations(varying, 2), _ALL_PAIRS)
-    draft = Draft(terms, knowledge)
-    pairs = _edges(draft.graph(_STRICT))
-    promise = draft.partial
-    for pair in sorted(combinations(varying, 2), key=lambda pair: -promise[pair]):
-        if len(pairs) < _PAIRS_PER_VARIABLE * len(varying):
-            pairs.add(pair)
-    terms.measure(pairs, _BEST_PAIRS)
-    draft = Draft(terms, knowledge)
-    graph = draft.graph(_STRICT)
-    edges = _edges(graph) | _edges(draft.graph(_LENIENT))
-    candidates = knowledge.candidates(edges)
-    tables = set(edges)
-    for child, others in enumerate(candidates):
-        tables.update(tuple(sorted((*pair, child))) for pair in combinations(others, 2))
-        tables.add(tuple(sorted((*graph[child], child))))
-    terms.measure(
-        [t for t in tables if terms.cells(t) <= _MAX_CELLS and all(terms.sizes[m] > 1 for m in t)],
-        plan.remaining,
-    )
-    sigma = math.sqrt(
-        np.median(
-            [terms.variance(t) for t in tables if t in terms and len(t) == 3]
-            or [terms.variance(tuple(varying[:2]))]
+    pairs = list(combinations(terms.varying(range(len(axes))), 2))
+    if not pairs:
+        warnings.warn(
+            "At most one column varies by more than the noise, so no edge can be found and the "
+            "rest of the price is not spent. Use more rows or more epsilon.",
+            FedsecWarning,
+            stacklevel=4,
         )
-    )
-    fits = {}
+        return dict.fromkeys(knowledge.required_arcs, 0.0)
+    terms.measure(pairs, _ALL_PAIRS)
+    terms.measure(_promising(Draft(terms, knowledge), pairs), _BEST_PAIRS)
+    draft = Draft(terms, knowledge)
 
-    def fit(members):
-        members = tuple(m for m in members if terms.sizes[m] > 1)
-        if members not in fits:
-            fits[members] = (
-                log_likelihood(nonnegative(terms.table(members), terms.rows))
-                - terms.cells(members) * (math.log(terms.rows) / 2 + _PENALTY * sigma)
-                if members in terms
-                else -math.inf
-            )
-        return fits[members]
+    def search(
+        tables: set[Members], edges: set[Arc], share: Fraction
+    ) -> tuple[list[Parents], Evidence]:
+        tables = {terms.varying(table) for table in tables if terms.cells(table) <= _MAX_CELLS}
+        tables |= set(map(terms.varying, _families(knowledge.required)))
+        terms.measure(tables, share)
+        largest = [table for table in tables if len(table) > 2] or tables
+        deviation = math.sqrt(np.median([terms.variance(table) for table in largest]))
+        evidence = Evidence(terms, knowledge.required, deviation)
+        candidates = knowledge.candidates(edge for edge in edges if len(terms.varying(edge)) == 2)
+        menus = list_families(evidence, candidates, knowledge.required, effort=_EFFORT)
+        return best_graph(menus, restarts=_RESTARTS), evidence
 
-    def score(families):
-        return [
-            (fit(tuple(sorted(f))) - fit(f[:-1]) if fit(tuple(sorted(f))) > -math.inf else -1e12)
-            for f in families
-        ]
+    graph = draft.graph(_STRICT)
+    edges = _arcs(graph) | _arcs(draft.graph(_LENIENT))
+    tables = _families(graph) | _triples(edges, draft, knowledge) | set(edges)
+    graph, _ = search(tables, edges, _FAMILIES)
 
-    graph = best_graph(
-        list_families(score, candidates, knowledge.required, effort=1000), restarts=20, starts=3
-    )
-    return {(p, c): 0.0 for c, ps in enumerate(graph) for p in ps}
-
-
-def _edges(graph: Sequence[Parents]) -> set[Members]:
-    return {(min(p, child), max(p, child)) for child, parents in enumerate(graph) for p in parents}
+    further = Draft(terms, knowledge).further_parents(graph)
+    tables = _families(graph) | _triples(_arcs(graph), draft, knowledge)
+    tables |= {(*graph[child], parent, child) for parent, child in further}
+    graph, evidence = search(tables, edges | further, plan.remaining)
+    return {(p, child): evidence.strength(graph[child], child, p) for p, child in _arcs(graph)}
 
 
 def _merge_rare_levels(plan: Plan, axes: Sequence[Axis]) -> tuple[Variable, ...]:
@@ -93,6 +84,30 @@ def _merge_rare_levels(plan: Plan, axes: Sequence[Axis]) -> tuple[Variable, ...]
     release = plan.sum(Tables(declared, Array.of(np.arange(len(axes))[:, None])), share=_SINGLES)
     singles = np.split(release.value, np.cumsum(sizes_of(declared, plan.schema))[:-1])
     return tuple(
-        Variable.merging_rare(axis, counts, least=_RARE * release.stderr, most=MAX_LEVELS_KEPT)
+        Variable.merging_rare(axis, counts, least=release.stderr, most=_LEVELS_KEPT)
         for axis, counts in zip(axes, singles, strict=True)
     )
+
+
+def _promising(draft: Draft, pairs: Sequence[Arc]) -> list[Arc]:
+    """The draft's edges, and then the pairs with the most partial association."""
+    arcs = _arcs(draft.graph(_STRICT))
+    ranked = sorted(pairs, key=lambda p: (p in arcs or p[::-1] in arcs, draft.partial[p]))
+    return ranked[-_PAIRS_PER_VARIABLE * len(draft.partial) :]
+
+
+def _arcs(graph: Sequence[Parents]) -> set[Arc]:
+    return {(parent, child) for child, parents in enumerate(graph) for parent in parents}
+
+
+def _families(graph: Sequence[Parents]) -> set[Members]:
+    return {(*parents, child) for child, parents in enumerate(graph)}
+
+
+def _triples(edges: set[Arc], draft: Draft, knowledge: Knowledge) -> set[Members]:
+    """Each variable with any two of its strongest possible parents."""
+    triples: set[Members] = set()
+    for child, others in enumerate(knowledge.candidates(edges)):
+        strongest = sorted(others, key=draft.partial[child].__getitem__)[-_MAX_NEIGHBOURS:]
+        triples.update((*pair, child) for pair in combinations(strongest, 2))
+    return triples

@@ -64,6 +64,7 @@ def draw(graph: Graph, ax: Axes | None) -> Axes:
         )
         for name, place in places.items()
     }
+    strongest = max([1e-9, *(link.strength for link in links)])
     for link in links:
         route = routes[link.cause, link.effect]
         for start, end in pairwise(route):
@@ -74,7 +75,7 @@ def draw(graph: Graph, ax: Axes | None) -> Axes:
                 arrowstyle="-|>" if link.settled and last else "-",
                 linestyle="solid" if link.settled else (0, (3, 1.5)),
                 color="#33383d" if link.settled else "#8a9199",
-                linewidth=(0.7 + 2 * link.strength) * scale,
+                linewidth=(0.5 + 2.5 * link.strength / strongest) * scale,
                 mutation_scale=12 * scale,
                 patchA=texts[link.cause].get_bbox_patch() if first else None,
                 patchB=texts[link.effect].get_bbox_patch() if last else None,

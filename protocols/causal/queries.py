@@ -43,7 +43,7 @@ class Tables(Query, frozen=True):
         return rows_of(self.variables, table).count(self.sets.numpy().astype(np.int64))
 
     def describe(self) -> str:
-        return f"counts in {self.sets.shape[0]:,} tables over {len(self.variables):,} columns"
+        return f"counts in {_tables(self.sets)} over {len(self.variables):,} columns"
 
 
 @register("causal.interactions", version=1)
@@ -87,7 +87,7 @@ class Interactions(Query, frozen=True):
         return scaled * np.repeat(self.gains.numpy().astype(np.int64), np.diff(starts))
 
     def describe(self) -> str:
-        return f"interactions in {self.sets.shape[0]:,} tables over {len(self.variables):,} columns"
+        return f"interactions in {_tables(self.sets)} over {len(self.variables):,} columns"
 
 
 def centred(counts: Ints, sizes: Ints, sets: Ints) -> Ints:
@@ -224,6 +224,10 @@ class ArcVotes(_Vote, frozen=True):
 
     def describe(self) -> str:
         return f"a vote on the directions of {self.arcs.shape[0]:,} possible arcs"
+
+
+def _tables(sets: Array) -> str:
+    return "one table" if sets.shape[0] == 1 else f"{sets.shape[0]:,} tables"
 
 
 def _integers(array: Array, what: str, lowest: int, highest: int) -> Ints:

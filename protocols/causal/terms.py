@@ -48,6 +48,10 @@ class Terms:
         """The estimated number of rows, at least 2."""
         return max(float(self._values[()]), 2.0)
 
+    def varying(self, variables: Iterable[int]) -> Members:
+        """The variables that have more than one level, in order. The rest change no table."""
+        return tuple(sorted(variable for variable in variables if self.sizes[variable] > 1))
+
     def cells(self, members: Iterable[int]) -> int:
         """The size of a table."""
         return math.prod(self.sizes[member] for member in members)
@@ -65,15 +69,6 @@ class Terms:
             table += term.reshape(shape) * (term.size / table.size)
         return table
 
-    def cell_variance(self, members: Members) -> float:
-        """That of the noise in one cell of a known table."""
-        total = sum(
-            math.prod(self.sizes[m] * (self.sizes[m] - 1) for m in subset)
-            / self._precisions[subset]
-            for subset in subsets(members)
-        )
-        return total / self.cells(members) ** 2
-
     def measure(self, tables: Iterable[Members], share: float | Fraction) -> None:
         """Spend `share` of the plan, in one round, on making these tables known or more precise."""
         wanted = sorted(set(tables))
@@ -83,7 +78,7 @@ class Terms:
             self._measure_terms(wanted, share)
 
     def _measure_whole(self, tables: Sequence[Members], share: float | Fraction) -> None:
-        """Noise sized for the L1 norm favours plain counts, each of which tells of all its terms."""
+        """Noise sized for the L1 norm favours plain counts, which tell of all their terms."""
         inside = {part for members in tables for part in subsets(members) if part != members}
         tables = [members for members in tables if members not in inside]
         query = Tables(self._variables, Array.of(padded(tables).astype(np.int16)))

@@ -1,0 +1,78 @@
+"""Causal structure learning: `python -m benchmarks.causal [targets|scale|wide|paper]`.
+
+`targets` scores both methods on three networks, `scale` times FedCSL on wide tables, `wide` tries
+the noisy pooled learner on larger networks, and `paper` repeats FedCSL's experiments with plots.
+"""
+
+from __future__ import annotations
+
+import argparse
+import math
+
+import numpy as np
+
+from benchmarks.causal_paper import paper
+from benchmarks.causal_setup import federate, generated, warm_up
+from benchmarks.common import cpu_seconds, peak_megabytes
+from fedsec.protocols import causal
+
+NETWORKS = ("child", "insurance", "alarm")
+SETTINGS = (  # method, parties, rows, epsilon
+    ("fedcsl", 12, 5000, math.inf),
+    ("fedcsl", 100, 50_000, 4),
+    ("pooled", 12, 5000, math.inf),
+    ("pooled", 12, 50_000, math.inf),
+    ("pooled", 12, 50_000, 4),
+    ("pooled", 12, 50_000, 1),
+)
+
+
+def measure(
+    example: causal.Example, method: str, parties: int, epsilon: float, seed: int
+) -> list[float]:
+    """Skeleton F1, CPDAG-SHD and the CPU seconds of the server and all parties, with real masks."""
+    fed = federate(example, parties, seed)
+    seconds, graph = cpu_seconds(lambda: causal.learn(fed, method=method, epsilon=epsilon))  # type: ignore[arg-type]
+    scores = causal.compare(graph, example.edges)
+    return [scores.skeleton_f1, scores.cpdag_shd, seconds]
+
+
+def report(
+    networks: tuple[str, ...], method: str, parties: int, rows: int, epsilon: float, seeds: int
+) -> None:
+    """Print one row of a table: for each network, the mean over the seeds."""
+    cells = []
+    for name in networks:
+        examples = (causal.example(name, rows=rows, seed=seed) for seed in range(seeds))
+        runs = [measure(each, method, parties, epsilon, seed) for seed, each in enumerate(examples)]
+        cells.append("{} {:.3f} ({:.0f}) {:.1f} s".format(name, *np.mean(runs, axis=0)))
+    print(method, parties, f"{rows:,}", epsilon, *cells, sep=" | ", flush=True)
+
+
+def targets(seeds: int) -> None:
+    print("method | parties | rows | epsilon | skeleton F1 (CPDAG-SHD) CPU time")
+    for setting in SETTINGS:
+        report(NETWORKS, *setting, seeds)
+
+
+def scale(seeds: int) -> None:
+    report(("pigs",), "fedcsl", 12, 5000, math.inf, seeds)
+    f1, shd, seconds = measure(generated(5000, rows=5000, seed=0), "fedcsl", 12, math.inf, 0)
+    print(f"5,000 variables: {f1:.3f} ({shd}) {seconds:.0f} s, at most {peak_megabytes():,.0f} MB")
+
+
+def wide(seeds: int) -> None:
+    for name in ("hailfinder", "pathfinder", "andes"):
+        for epsilon in (4, math.inf):
+            report((name,), "pooled", 12, 50_000, epsilon, seeds)
+
+
+if __name__ == "__main__":
+    parts = {"targets": (targets, 5), "scale": (scale, 1), "wide": (wide, 1), "paper": (paper, 1)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", nargs="?", choices=parts, default="paper")
+    parser.add_argument("--seeds", type=int)
+    arguments = parser.parse_args()
+    run, seeds = parts[arguments.part]
+    warm_up()
+    run(arguments.seeds or seeds)

@@ -1,0 +1,144 @@
+"""`fedsec causal`: a causal graph from the parties' rows, or from a benchmark network."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any, Literal, cast
+
+import typer
+
+from fedsec.accounting import Budget
+from fedsec.cli import names, options
+from fedsec.cli.connection import check_outputs, connected
+from fedsec.cli.report import Report
+from fedsec.data import Schema, partition
+from fedsec.errors import InvalidArgument
+from fedsec.federation import Federation
+
+
+def register(app: typer.Typer) -> None:
+    app.command("causal")(causal)
+
+
+def _option(flag: str, metavar: str, text: str, **more: Any) -> Any:
+    return typer.Option(flag, metavar=metavar, help=text, **more)
+
+
+def causal(
+    epsilon: options.Epsilon = None,
+    rho: options.Rho = None,
+    method: Annotated[str, _option("--method", "NAME", "pooled or fedcsl.")] = "pooled",
+    columns: Annotated[
+        list[str] | None, _option("--columns", "COLUMNS", "Use only these: 'age,sex,pay'.")
+    ] = None,
+    bins: Annotated[int, _option("--bins", "N", "Levels of a numeric column.")] = 3,
+    cuts: Annotated[
+        list[str] | None, _option("--cuts", "CUTS", "Public cuts: 'age:30,60'. Repeatable.")
+    ] = None,
+    require: Annotated[
+        list[str] | None, _option("--require", "ARC", "An arc to keep: 'age->pay'. Repeatable.")
+    ] = None,
+    forbid: Annotated[
+        list[str] | None, _option("--forbid", "ARC", "An arc to bar: 'pay->age'. Repeatable.")
+    ] = None,
+    tier: Annotated[
+        list[str] | None,
+        _option("--tier", "COLUMNS", "One tier: 'age,sex'. Repeat it, the earliest first."),
+    ] = None,
+    example: Annotated[
+        str | None,
+        _option("--example", "NETWORK", "Simulate parties with rows of child, alarm, sachs, ..."),
+    ] = None,
+    rows: Annotated[int, _option("--rows", "N", "The example's rows.", min=1)] = 50_000,
+    parties: Annotated[int, _option("--parties", "N", "The example's parties.")] = 12,
+    seed: Annotated[int | None, _option("--seed", "N", "Repeats an example.", min=0)] = None,
+    truth: Annotated[
+        str | None,
+        _option("--truth", "GRAPH", "Score against a network's name, or a saved .json graph."),
+    ] = None,
+    dot: Annotated[Path | None, _option("--dot", "FILE", "Save Graphviz source.")] = None,
+    where: options.Where = None,
+    plot: options.Plot = None,
+    out: options.Out = None,
+    config: options.Config = options.DEFAULT_CONFIG,
+    json: options.Json = False,
+) -> None:
+    """Learn a causal graph."""
+    from fedsec.protocols.causal import compare, learn
+
+    options.require_price(epsilon, rho)
+    outputs = [plot, out, dot]
+    with Report(json) as report:
+        known = _known_edges(truth or example)
+        with (
+            connected(config, where=where, outputs=outputs)
+            if example is None
+            else _simulated(example, rows, parties, seed, where, outputs)
+        ) as fed:
+            schema = fed.schema
+            chosen = schema.select(names.columns(schema, columns) or schema.names)
+            if truth:
+                known = [(names.column(schema, a), names.column(schema, b)) for a, b in known]
+            graph = learn(
+                fed,
+                method=cast(Literal["pooled", "fedcsl"], method.lower()),
+                columns=chosen.names,
+                bins=bins,
+                cuts=dict(_cuts(schema, text) for text in cuts or ()),
+                require=[_arc(schema, text) for text in require or ()],
+                forbid=[_arc(schema, text) for text in forbid or ()],
+                tiers=[names.columns(schema, [text]) for text in tier or ()],
+                epsilon=epsilon,
+                rho=rho,
+            )
+        report.show(graph, nodes=graph.nodes)
+        report.save(out, graph.save)
+        report.save(dot, lambda path: path.write_text(graph.to_dot(), encoding="utf-8"))
+        report.plot(plot, graph.plot)
+        if truth or example:
+            scores = compare(graph, [(a, b) for a, b in known if a in chosen and b in chosen])
+            report.show(scores, key="comparison", **vars(scores))
+
+
+@contextmanager
+def _simulated(
+    network: str,
+    rows: int,
+    parties: int,
+    seed: int | None,
+    where: list[str] | None,
+    outputs: list[Path | None],
+) -> Iterator[Federation]:
+    from fedsec.protocols.causal import example
+    from fedsec.runtime import simulate
+
+    check_outputs(outputs)
+    frame, schema, _ = example(network, rows=rows, seed=seed)
+    tables = partition(frame, parties, how="uneven", seed=seed)
+    with simulate(tables, schema, budget=Budget(math.inf, 1e-6), seed=seed) as fed:
+        yield names.narrowed(fed, where)
+
+
+def _known_edges(graph: str | None) -> list[tuple[str, str]]:
+    from fedsec.protocols.causal import example, load
+
+    if graph is None:
+        return []
+    return load(graph).edges if graph.lower().endswith(".json") else example(graph, rows=0).edges
+
+
+def _arc(schema: Schema, text: str) -> tuple[str, str]:
+    ends = text.replace("→", "->").split("->")
+    if len(ends) != 2:
+        raise InvalidArgument(f"{text!r} is not an arc. Write it like 'age->pay', in quotes.")
+    return names.column(schema, ends[0].strip()), names.column(schema, ends[1].strip())
+
+
+def _cuts(schema: Schema, text: str) -> tuple[str, list[float]]:
+    name, _, listed = text.rpartition(":")
+    try:
+        points = [float(point) for point in listed.split(",")]
+    except ValueError:
+        raise InvalidArgument(f"{text!r} is not a list of cuts like 'age:30,60'.") from None
+    return names.column(schema, name.strip()), points

@@ -1,0 +1,86 @@
+import itertools
+import math
+
+import numpy as np
+import pytest
+from scipy.stats import chi2, chi2_contingency
+
+from fedsec.protocols.causal import counting
+from fedsec.protocols.causal.counting import Rows, padded
+from fedsec.protocols.causal.hiton import associate, hiton_pc
+from tests.protocols.causal.support import GARDEN, garden, rows_of_frame
+
+SIZES = np.array([2, 3, 1, 5, 20])
+
+
+def random_codes(rows):
+    return np.random.default_rng(rows).integers(0, SIZES, (rows, 5)).T.astype(np.uint8)
+
+
+def table_of(codes, members):
+    table = np.zeros(SIZES[list(members)], np.int64)
+    for row in codes.T:
+        table[tuple(row[list(members)])] += 1
+    return table
+
+
+@pytest.mark.parametrize("rows", [0, 1, 63, 64, 65, 2049])
+@pytest.mark.parametrize("sets", [[(0, 1), (3, 4), (1, 1), (4,), ()], [(4, 0, 3), (2, 1), ()]])
+def test_counts_match_a_loop_over_rows(rows, sets):
+    codes = random_codes(rows)
+    expected = np.concatenate([table_of(codes, members).ravel() for members in sets])
+    assert Rows(codes, SIZES).count(padded(sets)).tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("rows", [40, 30_000])
+@pytest.mark.parametrize("members", [(0, 1), (3, 0, 1), (0, 1, 3, 4), (0, 2)])
+def test_g_squared_matches_scipy_on_the_cells_in_use(rows, members):
+    codes = random_codes(rows)
+    table = table_of(codes, members)
+    statistic = freedom = 0
+    for stratum in table.reshape(-1, *table.shape[-2:]):
+        used = stratum[stratum.any(axis=1)][:, stratum.any(axis=0)]
+        if used.size:
+            result = chi2_contingency(used, correction=False, lambda_="log-likelihood")
+            statistic, freedom = statistic + result.statistic, freedom + result.dof
+    expected = [chi2.sf(statistic, freedom) if freedom else 1, statistic, freedom]
+    found = counting.g_test(Rows(codes, SIZES), padded([members]))
+    assert np.ravel(found) == pytest.approx(expected, abs=1e-7)
+
+
+def test_bdeu_is_the_chance_of_the_rows_one_after_another(monkeypatch):
+    monkeypatch.setattr(counting, "_BATCH_CELLS", 4)
+    codes, families = random_codes(50), [(0,), (0, 1), (1, 3, 0)]
+    expected = []
+    for family in families:
+        urn, total = np.full(SIZES[list(family)], 10 / SIZES[list(family)].prod()), 0
+        for row in codes[list(family)].T:
+            total += math.log(urn[tuple(row)] / urn[tuple(row[:-1])].sum())
+            urn[tuple(row)] += 1
+        expected.append(total)
+    assert counting.bdeu(Rows(codes, SIZES), padded(families), 10) == pytest.approx(expected)
+
+
+def test_projection_and_strength_on_known_tables():
+    assert counting.nonnegative(np.array([5.0, -3, 2]), 5).tolist() == [4, 0, 1]
+    assert counting.explained(np.eye(3) * 7, 0) == pytest.approx(1)
+    assert counting.explained(np.outer([1.0, 2], [3, 4]), 0) == pytest.approx(0, abs=1e-12)
+
+
+def test_hiton_finds_parents_and_children():
+    frame, _, edges = garden(20_000)
+    names = list(GARDEN)
+    source = rows_of_frame(frame, names)
+    found = hiton_pc(source, associate(source).candidates)
+    pairs = {(names[one], names[other]) for one, others in enumerate(found) for other in others}
+    assert pairs == {*edges, *(edge[::-1] for edge in edges)}
+
+
+def test_the_weight_is_the_mean_rescaled_p_value():
+    frame, names = garden(300).frame, list(GARDEN)
+    rescaled = []
+    for one, other in itertools.combinations(names, 2):
+        table = frame.groupby([one, other], observed=False).size().unstack()
+        p = chi2_contingency(table, correction=False, lambda_="log-likelihood").pvalue
+        rescaled.append((0.01 - p) / 0.01 if p <= 0.01 else (p - 0.01) / 0.99)
+    assert associate(rows_of_frame(frame, names)).weight == pytest.approx(np.mean(rescaled))
