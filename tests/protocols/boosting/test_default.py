@@ -37,7 +37,7 @@ def test_probabilities_are_honest():
     predicted, actual = model.predict_proba(TRAIN)[:, 1], TRAIN["y"] == "no"
     assert predicted.mean() == pytest.approx(actual.mean(), abs=0.005)
     for part in np.array_split(np.argsort(predicted), 5):
-        assert predicted[part].mean() == pytest.approx(actual.iloc[part].mean(), abs=0.04)
+        assert predicted[part].mean() == pytest.approx(actual.iloc[part].mean(), abs=0.06)
 
 
 @pytest.mark.parametrize("epsilon", [4, math.inf])

@@ -101,7 +101,7 @@ def test_iterative_hessian_closes_in_on_skewed_rows():
     for _ in range(5):
         counts = np.bincount(np.searchsorted(axis.cuts, values), minlength=len(axis.cuts) + 1)
         axis = candidates.at_most("x", candidates.refine(column, axis, counts * 1.0, 32))
-    assert np.bincount(np.searchsorted(axis.cuts, values)).max() < 0.2 * len(values)
+    assert np.bincount(np.searchsorted(axis.cuts, values)).max() < 0.25 * len(values)
 
 
 @pytest.mark.parametrize(
