@@ -6,15 +6,16 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
+from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fedsec.accounting import Ledger
 from fedsec.codec import PathLike
 from fedsec.display import Displayed, Summary
 from fedsec.errors import FormatError
 from fedsec.federation import Transcript
-from fedsec.federation.transcript import Aborted, Opening, Released
+from fedsec.federation.transcript import Opening, Released, Sealed
 from fedsec.plotting import axes_or_new, literal
 from fedsec.secagg import Roster
 
@@ -27,31 +28,26 @@ _FAULTS_SHOWN = 5
 
 
 class Run(NamedTuple):
-    """One transcript's terms and size. `filtered` holds the rounds about only some of the rows."""
+    """One transcript's terms and size. `plans` gives each round's plan, by its header."""
 
     name: str
     opening: Opening
-    digest: bytes
     released: int
     aborted: int
     signatures: int
-    filtered: Mapping[bytes, tuple[str, ...]]
+    plans: Mapping[bytes, int]
 
     @classmethod
     def of(cls, name: str, transcript: Transcript, signatures: int) -> Run:
-        rounds = [record for record in transcript if isinstance(record, Released | Aborted)]
-        released = sum(isinstance(record, Released) for record in rounds)
-        filtered = {
-            record.header.digest(): tuple(
-                getattr(condition, "column", "a random split") for condition in record.header.view
-            )
-            for record in rounds
-            if record.header.view
-        }
-        aborted = len(rounds) - released
-        return cls(
-            name, transcript.opening, transcript.head, released, aborted, signatures, filtered
-        )
+        plans: dict[bytes, int] = {}
+        seals = released = 0
+        for record in transcript:
+            if isinstance(record, Sealed):
+                seals += 1
+            else:
+                plans[record.header.digest()] = seals
+                released += isinstance(record, Released)
+        return cls(name, transcript.opening, released, len(plans) - released, signatures, plans)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -111,8 +107,7 @@ class Audit(Displayed):
 
     def plot(self, *, ax: Axes | None = None) -> Axes:
         """Draw epsilon over time for the parties that spent most. Those alike share a line."""
-        from matplotlib import dates
-
+        dates: Any = import_module("matplotlib.dates")  # which has no types
         ax = axes_or_new(ax, size=(7.5, 3.2))
         alike: dict[object, list[Ledger]] = {}
         for ledger in sorted(self.ledgers.values(), key=lambda each: -each.epsilon):
@@ -130,7 +125,8 @@ class Audit(Displayed):
                 spent += entry.charge.cost
                 times.append(entry.time)
                 totals.append(ledger.budget.epsilon_of(spent))
-            lines += ax.step(dates.date2num(times), totals, where="post")
+            days = dates.date2num(times)
+            lines += ax.step(days, totals, where="post", marker="o", markevery=[-1])
             labels.append(literal(ledger.party) + f" and {len(others):,} more" * bool(others))
         budgets = {each.budget.epsilon for each in self.ledgers.values() if each.budget.capacity}
         if budgets:

@@ -27,6 +27,7 @@ h2 { margin-top: 2.2rem; font-size: 1.25rem }
 table { border-collapse: collapse; width: 100%; font-size: .9rem }
 th, td { text-align: left; vertical-align: top; padding: .35rem .6rem;
          border-bottom: 1px solid #d8dde4; white-space: pre-line }
+td:first-child { min-width: 8.5rem }
 th { background: #f2f4f7 }
 img { max-width: 100% }
 .good, .bad, .weak { padding: .8rem 1rem; border-left: 6px solid; margin: 1rem 0 }
@@ -45,7 +46,7 @@ _MODES = {
 
 @dataclass
 class _Question:
-    """Consecutive rounds under one label, with each party's charges for them."""
+    """Consecutive rounds of one plan, with each party's charges for them."""
 
     label: str
     asked: dict[str, None] = field(default_factory=dict)
@@ -147,16 +148,16 @@ def _questions(audit: Audit) -> list[_Question]:
     for name, ledger in audit.ledgers.items():
         for entry in ledger.entries:
             rounds[entry.charge.header][name] = entry
-    filtered = {header: by for run in audit.runs for header, by in run.filtered.items()}
+    plans = {header: plan for run in audit.runs for header, plan in run.plans.items()}
     questions: list[_Question] = []
     previous = None
     for entries in sorted(rounds.values(), key=lambda each: _first(each).time.timestamp()):
         charge = _first(entries).charge
         label, _, asked = charge.description.partition(": ")
-        key = (label.split(" / ")[0], charge.session, charge.modes, filtered.get(charge.header))
-        if key != previous or not asked:
-            rows = f" (rows chosen by {', '.join(dict.fromkeys(key[3]))})" if key[3] else ""
-            questions.append(_Question(key[0] + rows))
+        label = label.split(" / ")[0]
+        key = (label, charge.session, charge.modes, plans.get(charge.header))
+        if key != previous:
+            questions.append(_Question(label))
         previous, question = key, questions[-1]
         question.asked.update(dict.fromkeys(filter(None, asked.split("; "))))
         question.rounds.append(_first(entries))
@@ -215,8 +216,10 @@ def _assumptions(run: Run) -> Iterable[str]:
     else:
         yield f"Both the presence and the values of a {schema.unit} are hidden."
     yield (
-        f"At most {threat.colluders:,} of the parties share their secrets with the server, and at "
-        f"most {threat.dropouts:,} drop out of a round. The others run the software unchanged."
+        f"At most {threat.colluders:,} of the parties may share their secrets with the server. The "
+        "others run the software unchanged."
+        if threat.colluders
+        else "No party shares its secrets with the server, and all run the software unchanged."
     )
     if threat.server == "active":
         yield "The server may lie and cheat. It can then stop a run, but learn no more."

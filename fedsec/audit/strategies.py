@@ -43,6 +43,7 @@ class Pair(NamedTuple):
 
 def numeric_columns() -> st.SearchStrategy[Numeric]:
     """Numeric columns: wide, narrow, constant, negative, far from zero, whole or nullable."""
+    kinds: list[tuple[tuple[float, float], bool]]
     kinds = [(bounds, integer) for bounds in _BOUNDS for integer in (False, True)]
     kinds += [(bounds, False) for bounds in _REAL_BOUNDS]
     return st.sampled_from(

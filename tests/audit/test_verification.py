@@ -240,5 +240,5 @@ def test_the_report_is_self_contained_and_quotes_text_as_text(tmp_path):
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "<script" not in page and "&lt;script" in page
     assert not re.search(r'(src|href)="(?!data:)', page)
-    for text in "0.5 by every party", "rows chosen by group", "one row", "no privacy guarantee":
+    for text in "0.5 by every party", "where group is a", "one row", "no privacy guarantee":
         assert text in page
