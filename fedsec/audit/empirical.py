@@ -83,7 +83,7 @@ class EmpiricalEpsilon(Displayed):
             xlim=(0, 1),
             ylim=(0, 1),
         )
-        ax.legend(loc="lower right", frameon=False)
+        ax.legend(loc="best", frameon=False)
         return ax
 
 
@@ -153,8 +153,12 @@ def bound_epsilon(
     """The lower bound that independent outputs of two worlds give, and its threshold."""
     split, risk = len(first) // 4, 1 - confidence
     cuts = _thresholds(first[:split], second[:split])
-    # A stricter level here keeps the choice from a cut that was lucky, far out in a tail.
-    tried = _bounds(first[:split], second[:split], cuts, delta, risk / 50)
+    # A strict level keeps the choice from a cut that was lucky, far out in a tail. With few trials
+    # it passes none, and a lenient one must choose.
+    for level in risk / 50, risk, 0.5:
+        tried = _bounds(first[:split], second[:split], cuts, delta, level)
+        if tried.max() > 0:
+            break
     test, cut = np.unravel_index(np.argmax(tried), tried.shape)
     bound = _bounds(first[split:], second[split:], cuts[[cut]], delta, risk)[test, 0]
     return max(0.0, float(bound)), float(cuts[cut])

@@ -27,6 +27,15 @@ _LINES_DRAWN = 6
 _FAULTS_SHOWN = 5
 
 
+def counted(number: int, noun: str) -> str:
+    """A number with its noun.
+
+    >>> counted(1, "run"), counted(1200, "run")
+    ('1 run', '1,200 runs')
+    """
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 class Run(NamedTuple):
     """One transcript's terms and size. `plans` gives each round's plan, by its header."""
 
@@ -97,8 +106,8 @@ class Audit(Displayed):
         return pd.DataFrame(rows, columns=columns).set_index("party").astype({"by OpenDP": float})
 
     def summary(self) -> Summary:
-        released = sum(run.released for run in self.runs)
-        title = f"Verified: {released:,} released sum(s) in {len(self.runs):,} run(s), all paid for"
+        sums = counted(sum(run.released for run in self.runs), "released sum")
+        title = f"Verified: {sums} in {counted(len(self.runs), 'run')}, with nothing unpaid"
         notes = [f"Also: {fault}" for fault in self.faults[1:_FAULTS_SHOWN]] + list(self.cautions)
         if modes := self.weaker_modes:
             notes.append(f"WEAKER: {', '.join(modes)}")

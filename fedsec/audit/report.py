@@ -13,7 +13,7 @@ from fractions import Fraction
 from html import escape
 
 from fedsec.accounting import Entry
-from fedsec.audit.findings import Audit, Run
+from fedsec.audit.findings import Audit, Run, counted
 from fedsec.data import Person
 from fedsec.display import format_number
 
@@ -60,7 +60,7 @@ def render(audit: Audit) -> str:
     sections = [
         "<h1>Privacy audit</h1>",
         _paragraph(
-            f"{len(audit.roster):,} parties, {len(audit.runs):,} run(s). "
+            f"{len(audit.roster):,} parties, {counted(len(audit.runs), 'run')}. "
             f"Written on {_time(datetime.now(UTC))} UTC."
         ),
         _verdict(audit),
@@ -100,9 +100,9 @@ def render(audit: Audit) -> str:
 
 def _verdict(audit: Audit) -> str:
     if audit.ok:
-        released = sum(run.released for run in audit.runs)
+        sums = counted(sum(run.released for run in audit.runs), "released sum")
         text = (
-            f"The server's records show {released:,} released sum(s). Each was paid for by every "
+            f"The server's records show {sums}. Each was paid for by every "
             "party in it, within that party's budget, and no signed record has changed."
         )
         parts = [_box("good", "The records are consistent.", text)]
@@ -241,14 +241,15 @@ def _checks(audit: Audit) -> str:
     )
     limits = _paragraph(
         "An audit of records cannot show that a party drew the noise that it recorded. It also "
-        "rests on the list of the parties' keys. Ask a party to confirm this fingerprint of it: "
-        f"{audit.roster.digest.hex()[:32]}."
+        "rests on these public keys, which each party can compare with its own federation.toml."
     )
     rows = [
         (run.name, *(f"{n:,}" for n in (run.released, run.aborted, run.signatures)))
         for run in audit.runs
     ]
-    return checks + limits + _table(("Run", "Sums", "Aborted rounds", "Signatures"), rows)
+    runs = _table(("Run", "Sums", "Aborted rounds", "Signatures"), rows)
+    keys = zip(audit.roster.names, map(bytes.hex, audit.roster.keys), strict=True)
+    return checks + runs + limits + _table(("Party", "Public key"), keys)
 
 
 def _epsilon(value: float) -> str:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from fedsec.accounting import Ledger, read_ledger
 from fedsec.accounting.chain import Chain, Seal
-from fedsec.audit.findings import Audit, Run
+from fedsec.audit.findings import Audit, Run, counted
 from fedsec.audit.records import RunCheck
 from fedsec.audit.with_opendp import opendp_epsilon
 from fedsec.codec import PathLike
@@ -94,8 +94,8 @@ def verify(
     elsewhere = {e.charge.header for ledger in books.values() for e in ledger.entries} - headers
     if elsewhere and not faults:
         cautions.append(
-            f"The ledgers also hold {len(elsewhere):,} round(s) whose transcripts were not given. "
-            "They count towards the totals, and were not matched to sums."
+            f"The ledgers also hold {counted(len(elsewhere), 'round')} of runs whose transcripts "
+            "were not given. Such charges count towards the totals, and were not matched to sums."
         )
     return Audit(tuple(faults), tuple(cautions), tuple(runs), books, second_opinion, trusted)
 

@@ -50,6 +50,12 @@ def test_the_bound_holds_at_its_confidence_and_is_tight(shift):
     assert np.mean(bounds > abs(shift)) <= 0.2 and np.median(bounds) >= 0.65 * abs(shift)
 
 
+def test_few_trials_still_find_a_useful_threshold():
+    outputs = np.random.default_rng(0).laplace([[[0], [0.5]]] * 20, 1, (20, 2, 1000))
+    bounds = [bound_epsilon(*pair, delta=0, confidence=0.95)[0] for pair in outputs]
+    assert np.mean(np.array(bounds) > 0.1) >= 0.9
+
+
 def test_perfect_separation_gives_the_known_bound():
     least = 0.025 ** (1 / 300)  # Clopper–Pearson, for 300 successes in 300 trials
     bound, _ = bound_epsilon(np.zeros(400), np.ones(400), delta=0.1, confidence=0.95)

@@ -21,7 +21,7 @@ def test_stored_runs_verify_without_the_data_and_get_a_report(asked):
     assert (found["ok"], found["faults"], found["cautions"]) == (True, [], [])
     page = Path("audit.html").read_text(encoding="utf-8")
     assert "The records are consistent" in page and "draft schema" in page
-    assert "2 released sum(s) in 2 run(s)" in asked("audit").out
+    assert "2 released sums in 2 runs" in asked("audit").out
 
 
 def test_one_run_verifies_against_exported_ledgers(asked):
