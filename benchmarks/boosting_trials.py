@@ -112,7 +112,7 @@ class _LocalNoise(Asker):
             g, h = (
                 np.bincount(cells, v, size).reshape(query.shapes.leaves, -1, 1) for v in self.values
             )
-            answers.append(Sums(g, h, 0.0))
+            answers.append(Sums(g.astype(np.float64), h.astype(np.float64), 0.0))
         return answers
 
 
@@ -129,7 +129,7 @@ def peers(trials: Sequence[Trial], epsilons: Sequence[float]) -> pd.DataFrame:
         "epsilons": [None, *epsilons],
     }
     python = peer_python("boosting", "interpret-core", "xgboost-cpu", "pandas", "scikit-learn")
-    command = [python, "-P", Path(__file__).with_name("boosting_peers.py")]
+    command = [str(python), "-P", str(Path(__file__).with_name("boosting_peers.py"))]
     printed = subprocess.check_output(command, input=json.dumps(job), text=True)
     index = ["XGBoost", *(f"DP-EBM at {epsilon:g}" for epsilon in epsilons)]
     return pd.DataFrame(json.loads(printed), index, ["auc", "seconds"])

@@ -22,7 +22,7 @@ from fedsec.protocols.boosting.sums import ROOT, Asker, Sums
 _ROUNDS_PER_PASS = 32
 _MOST_SMOOTHED_CELLS = 256
 _LARGEST_STEP = 1.0
-_KEPT = 0.5
+_KEPT = 0.5  # of a cell's first Hessian
 _INTERCEPT_VARIANCE = 0.1
 _PLAUSIBILITY = np.sqrt(SCALES) * np.exp(-3 * SCALES**2)  # of each scale, before any evidence
 
@@ -163,4 +163,6 @@ def fit_curves(
 
 def shifted(model: Ensemble, shift: Floats) -> Ensemble:
     """The model with `shift` added to its intercept."""
-    return replace(model, intercept=to_units(model.intercept.numpy() * UNIT + shift))
+    return replace(
+        model, intercept=to_units(model.intercept.numpy().astype(np.float64) * UNIT + shift)
+    )

@@ -67,7 +67,7 @@ def choose_settings(counts: Floats, noise: Noise, schema: Schema, names: Sequenc
 
     tree_share = _percent(min(math.log10(max(clarity / 20, 1)) / 3, 0.5))
     cells = sum(Axis.even(schema, name, MOST_BINS).size(schema) for name in names)
-    histogram_noise = noise.at(0.5 / (_GREEDY.count * _GREEDY.depth * features))
+    histogram_noise = noise.at(0.5 / (_GREEDY.number * _GREEDY.depth * features))
     if features == 1 or tree_share <= 0.05:
         trees, tree_share = Trees(0, 0, greedy=False), Fraction(0)
     elif signal > 1000 * histogram_noise and cells * width * 2**_GREEDY.depth <= _MOST_ENTRIES:
@@ -110,7 +110,7 @@ def fit_default(plan: Plan, label: str, names: Sequence[str]) -> Progress:
     fit_curves(
         asker, progress, curves, passes=settings.passes, share=left * (1 - settings.tree_share)
     )
-    if settings.trees.count:
+    if settings.trees.number:
         fit_trees(asker, progress, curves, settings.trees, share=left * settings.tree_share)
     for _ in range(_CORRECTIONS):
         _correct(Asker(plan, label, "newton"), progress, settings.correction_share / _CORRECTIONS)

@@ -57,7 +57,7 @@ def row_sums(values: Floats) -> Floats:
 def logistic(margins: Floats) -> Floats:
     """The probability that goes with each margin: the sigmoid of one, or the softmax of many."""
     if margins.shape[1] == 1:
-        return 1 / (1 + np.exp(np.minimum(-margins, 700)))
+        return np.asarray(1 / (1 + np.exp(np.minimum(-margins, 700))))
     odds: Floats = np.exp(margins - margins.max(axis=1, keepdims=True))
     odds /= row_sums(odds)
     return odds
@@ -78,7 +78,7 @@ class Feature(msgspec.Struct, frozen=True, array_like=True):
     def keys(self, table: Table) -> NDArray[Any]:
         values = table[self.axis.column]
         if self.ranks.data:
-            return self.ranks.numpy()[values]
+            return self.ranks.numpy().take(values)
         return np.where(np.isnan(values), -np.inf, values)
 
 

@@ -31,7 +31,7 @@ _EXPLORATION = 0.2  # the odds of a feature with no gain so far, where the mean 
 class Trees(NamedTuple):
     """How many trees, how deep, and whether their splits come from histograms or from chance."""
 
-    count: int
+    number: int
     depth: int
     greedy: bool
 
@@ -49,10 +49,11 @@ def fit_trees(
         (curve.hessians.sum(axis=1)[ladder.order] + 1e-6).cumsum()
         for curve, ladder in zip(curves, ladders.values(), strict=True)
     ]
-    each = share / trees.count
+    additive_gains = progress.gains.copy()
+    each = share / trees.number
     rate = 0.4 if trees.greedy else 0.8  # a greedy tree has seen its rows already
     prior = np.exp(-5 * SCALES)
-    for _ in range(trees.count):
+    for _ in range(trees.number):
         if trees.greedy:
             level = each * Fraction(9, 10) / trees.depth
             rule = Newton(penalty=5, largest_step=2)
@@ -69,6 +70,8 @@ def fit_trees(
         posterior = shrinkage.independent(h, -sums.g, sums.variance + h + 0.1, prior)
         prior = 0.9 * prior + posterior.scales + 0.02 * np.exp(-5 * SCALES)
         progress.add_tree(shape, sums, rate * np.clip(posterior.mean, -2, 2), rate / 2)
+    # Net of noise, a feature's gain from the trees may be below 0. That undoes none of its effect.
+    progress.gains = np.maximum(progress.gains, additive_gains)
 
 
 def _draw(rng: np.random.Generator, odds: Floats, masses: Sequence[Floats], span: Span) -> Split:

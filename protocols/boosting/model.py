@@ -82,7 +82,7 @@ class Model(Displayed, msgspec.Struct, frozen=True, kw_only=True, forbid_unknown
         """The likeliest class of each row."""
         import pandas as pd
 
-        return np.asarray(pd.Index(self.classes))[self.predict_proba(frame).argmax(axis=1)]
+        return np.asarray(pd.Index(self.classes)[self.predict_proba(frame).argmax(axis=1)])
 
     @property
     def importances(self) -> pd.Series:

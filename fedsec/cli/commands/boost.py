@@ -92,7 +92,7 @@ def predict(
     import pandas as pd
 
     from fedsec.data import read, write
-    from fedsec.data.writing import SUFFIXES
+    from fedsec.data.reading import SUFFIXES
     from fedsec.protocols import boosting
 
     options.require_suffix(out, SUFFIXES)
