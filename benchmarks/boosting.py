@@ -6,6 +6,7 @@ import argparse
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 
 import matplotlib.pyplot as plt
 import pandas as pd
@@ -81,7 +82,8 @@ def figures(runs: int = 1) -> None:
     """The experiments of Cormode's talk, on Credit 1."""
     trials = _trials(tabular.credit(), runs)
     epsilons = [0.1, 0.5, 1.0]
-    peer = peers(trials, epsilons)["auc"].tolist()
+    _print(measured := peers(trials, epsilons))
+    peer = measured["auc"].tolist()
     parts = {
         "histogram, Newton": PRESETS["feverless"],
         "histogram, gradient": PRESETS["dp-gbm"],
@@ -91,21 +93,22 @@ def figures(runs: int = 1) -> None:
         "random, averaging": Recipe(update="averaging"),
     }
     candidates: dict[str, Line] = {
-        "uniform": _varying(Recipe(), "thresholds"),
-        "log": _varying(Recipe(candidates="log"), "thresholds"),
-        "iterative Hessian": _varying(Recipe(candidates="iterative-hessian"), "thresholds"),
+        "uniform": _by_thresholds(Recipe()),
+        "log": _by_thresholds(Recipe(candidates="log")),
+        "iterative Hessian": _by_thresholds(Recipe(candidates="iterative-hessian")),
         "exact quantiles (not private)": lambda trial, count: (
             trial.run(trial.with_exact_quantiles(Recipe(thresholds=int(count))), 1).auc
         ),
     }
-    whole: dict[str, Line] = {name: _at_epsilon(name) for name in ("default", *PUBLISHED)}
+    whole: dict[str, Line] = {"default": _at_epsilon("default")}
+    whole |= {name: _at_epsilon(PRESETS[name]) for name in PUBLISHED}
     whole["LDP (not private)"] = lambda trial, epsilon: trial.local_noise_auc(10, epsilon)
     whole["InterpretML DP-EBM"] = lambda _, epsilon: peer[1 + epsilons.index(epsilon)]
 
     figure, axes = plt.subplots(2, 2, figsize=(13, 8), layout="constrained")
-    by_trees = {name: _varying(recipe, "trees") for name, recipe in parts.items()}
+    by_trees = {name: _by_trees(recipe) for name, recipe in parts.items()}
     by_epsilon = {name: _at_epsilon(recipe) for name, recipe in parts.items()}
-    _panel(axes[0, 0], "Splits and updates, epsilon 1", "trees", [5, 25, 100], by_trees, trials)
+    _panel(axes[0, 0], "Splits and updates, epsilon 1", "trees", [5, 25, 75], by_trees, trials)
     _panel(axes[0, 1], "Splits and updates", "epsilon", epsilons, by_epsilon, trials)
     _panel(axes[1, 0], "Candidates, epsilon 1", "thresholds", [4, 16, 64], candidates, trials)
     _panel(axes[1, 1], "End to end", "epsilon", epsilons, whole, trials)
@@ -116,12 +119,21 @@ def figures(runs: int = 1) -> None:
     print(f"Saved {path}")
 
 
-def _varying(recipe: Recipe, option: str) -> Line:
-    return lambda trial, count: trial.run(replace(recipe, **{option: int(count)}), 1).auc  # type: ignore[arg-type]
+@cache
+def _auc(trial: Trial, method: str | Recipe, epsilon: float) -> float:
+    return trial.run(method, epsilon).auc
+
+
+def _by_trees(recipe: Recipe) -> Line:
+    return lambda trial, count: _auc(trial, replace(recipe, trees=int(count)), 1)
+
+
+def _by_thresholds(recipe: Recipe) -> Line:
+    return lambda trial, count: _auc(trial, replace(recipe, thresholds=int(count)), 1)
 
 
 def _at_epsilon(method: str | Recipe) -> Line:
-    return lambda trial, epsilon: trial.run(method, epsilon).auc
+    return lambda trial, epsilon: _auc(trial, method, epsilon)
 
 
 def _panel(

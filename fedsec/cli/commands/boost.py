@@ -91,8 +91,7 @@ def predict(
     """Run a saved model on a file of your own. This asks no party, and costs no privacy."""
     import pandas as pd
 
-    from fedsec.data import read, write
-    from fedsec.data.reading import SUFFIXES
+    from fedsec.data import SUFFIXES, read, write
     from fedsec.protocols import boosting
 
     options.require_suffix(out, SUFFIXES)
