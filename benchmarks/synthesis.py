@@ -26,7 +26,11 @@ from fedsec.protocols.synthesis.estimation import Estimator, Measurement, estima
 DELTA = 1e-9
 SAMPLED = ("flaim", "flaim-naive", "distaim")
 SPLITS = ("even", "label-skew", "cluster")
-SWEEPS = {"epsilon": (0.5, 1, 5), "rounds": (5, 10, 20), "participation": (0.05, 0.1, 0.3)}
+SWEEPS: dict[str, tuple[Any, ...]] = {
+    "epsilon": (0.5, 1, 5),
+    "rounds": (5, 10, 20),
+    "participation": (0.05, 0.1, 0.3),
+}
 
 
 class Setting(NamedTuple):

@@ -105,13 +105,13 @@ class ColumnCells:
             codes = np.array(condition.values, np.float64)
             return Pieces(codes.astype(np.intp), codes, codes, np.ones(len(codes)))
 
-        found = []
+        found: list[tuple[float, ...]] = []
         for low, high in _ranges(column, condition):
             for cell in np.flatnonzero((self.lower <= high) & (self.upper >= low)):
                 first, last = max(self.lower[cell], low), min(self.upper[cell], high)
                 width = self.upper[cell] - self.lower[cell]
                 unit = 1.0 if column.integer else width * _RESOLUTION or 1.0
-                found.append((cell, first, last, (last - first + unit) / (width + unit)))
+                found.append((int(cell), first, last, (last - first + unit) / (width + unit)))
         if column.nullable and isinstance(condition, OneOf) and None in condition.values:
             found.append((self.size - 1, np.nan, np.nan, 1.0))
         cells, lower, upper, shares = np.array(found, np.float64).reshape(-1, 4).T
@@ -144,7 +144,7 @@ class ColumnCells:
         """What people call each cell: a category, a number, a range, or None for missing."""
         column = self.column
         if isinstance(column, Categorical):
-            return [*column.categories, None][: self.size]
+            return [*column.categories, *[None] * column.nullable]
         labels: list[object] = []
         for low, high, end in zip(self.lower, self.upper, [*self.axis.cuts, None], strict=False):
             if low == high:

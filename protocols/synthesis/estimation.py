@@ -82,7 +82,8 @@ class Estimator:
 
         def factors(theta: Floats) -> tuple[float, Floats]:
             peaks = np.maximum.reduceat(theta, starts)
-            return peaks.sum(), np.exp(np.maximum(theta - np.repeat(peaks, sizes), _LEAST_EXPONENT))
+            exponents = np.maximum(theta - np.repeat(peaks, sizes), _LEAST_EXPONENT)
+            return float(peaks.sum()), np.exp(exponents)
 
         def dual(theta: Floats) -> tuple[float, Floats]:
             shift, values = factors(theta)
@@ -90,7 +91,7 @@ class Estimator:
             if log_total == -math.inf:  # a step so long that every row underflows
                 return 1e100, np.zeros_like(theta)
             value = total * (log_total + shift) + theta @ (penalty * theta / 2 - counts)
-            return value, total * marginals[: len(theta)] - counts + penalty * theta
+            return float(value), total * marginals[: len(theta)] - counts + penalty * theta
 
         start = np.concatenate([self._parameters.get(m.scope, 0 * m.counts) for m in merged])
         fitted = dual(start)[1] + counts - penalty * start

@@ -43,8 +43,8 @@ class Report(NamedTuple):
     @property
     def usable(self) -> bool:
         """Whether the rows stand clear of the noise. If not, rescaled tables would be garbage."""
-        precision = sum(1 / (len(m.counts) * max(np.mean(m.variance), 1e-9)) for m in self.tables)
-        return self.rows > 3 / math.sqrt(precision)
+        precision = sum(1 / (len(m.counts) * (np.mean(m.variance) + 1e-9)) for m in self.tables)
+        return bool(self.rows > 3 / math.sqrt(precision))
 
 
 def sampled_aim(

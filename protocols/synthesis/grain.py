@@ -11,6 +11,7 @@ from fedsec.protocols.synthesis.domain import Domain, Floats, Scope
 from fedsec.protocols.synthesis.workload import Columns
 
 _NOISE_PRICE = 0.3  # the L1 error that a cell's noise leaves after estimation, in deviations
+_LEAK = 4.0  # what each full cell of a sparse table loses to the empty ones, in deviations
 _MAX_TABLE_CELLS = 2**16
 
 
@@ -19,7 +20,7 @@ class Grain:
 
     In an unordered column, that is the share of its Gini impurity that lies within groups. In an
     ordered one, a weak dependence is taken to be smooth, so a group hides less the narrower it is;
-    a strong one, such as a copy, is not. Errors and deviations are shares of the rows.
+    a strong one is less so. Errors and deviations are shares of the rows.
     """
 
     def __init__(self, domain: Domain, counts: Sequence[Floats], ordered: Sequence[bool]) -> None:
@@ -39,7 +40,9 @@ class Grain:
     def kept(self, scope: Scope, support: float = 1.0) -> float:
         """The share of a dependence that a table over `scope` shows."""
         hidden = (self._hidden[column][level] for column, level in scope)
-        return math.prod(1 - min(rough, smooth / support**2) for rough, smooth in hidden)
+        return math.prod(
+            1 - min(rough, smooth / max(support, 0.6) ** 2) for rough, smooth in hidden
+        )
 
     def best(self, columns: Columns, error: float, deviation: float) -> tuple[float, Scope]:
         """The scope that most lowers an `error` in the table of `columns`, and by how much."""
@@ -47,7 +50,8 @@ class Grain:
 
         def gain(scope: Scope) -> float:
             size = self.domain.size(scope)
-            noise = _NOISE_PRICE * max(deviation, 1e-6) * support * size
+            leak = _LEAK * (1 - support) ** 2 * math.sqrt(size)
+            noise = max(deviation, 1e-6) * (_NOISE_PRICE * support * size + leak)
             return (
                 error * self.kept(scope, support) - noise if size <= _MAX_TABLE_CELLS else -math.inf
             )

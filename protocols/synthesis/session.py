@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
-from functools import reduce
 
 import numpy as np
 
@@ -129,8 +129,8 @@ class Session:
     def _doubt(self, measurement: Measurement) -> float:
         """A factor on a table's shrinkage: 1 if it looks independent, and near 0 for a copy."""
         scope, counts, variance = measurement
-        independent = self.total * reduce(np.kron, map(self._alone, scope))
-        excess = np.maximum(counts - independent - np.sqrt(variance), 0).sum() / self.total
+        independent = self.total * math.prod(np.ix_(*map(self._alone, scope)), start=np.ones(1))
+        excess = np.maximum(counts - independent.ravel() - np.sqrt(variance), 0).sum() / self.total
         return max(1 - float(excess), 0.25) ** 2 if len(scope) > 1 else 1.0
 
     def _alone(self, variable: Variable) -> Floats:

@@ -117,7 +117,7 @@ class Task:
                 met = columns[position].shares(rule[position])
                 groups = np.bincount(domain.ladders[position][level], met) > 0
                 inside = np.logical_and.outer(inside, groups).ravel()
-            factors.append(Factor(scope, 1.0 - inside))
+            factors.append(Factor(scope, np.where(inside, 0.0, 1.0)))
         return factors
 
     def _rule_scopes(self) -> list[Scope]:

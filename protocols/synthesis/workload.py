@@ -85,7 +85,7 @@ def _listed(schema: Schema, workload: Workload) -> list[tuple[Columns, float]]:
     entries = []
     for names in workload:
         weight = workload[names] if isinstance(workload, Mapping) else 1.0  # type: ignore[index]
-        if not (isinstance(weight, numbers.Real) and 0 < weight < math.inf):
+        if not (isinstance(weight, numbers.Real) and 0 < float(weight) < math.inf):
             raise InvalidArgument(f"The weight of {names!r} must be finite and above 0.")
         several = isinstance(names, Iterable) and not isinstance(names, str)
         columns = positions(schema, list(names) if several else [names])  # type: ignore[list-item]

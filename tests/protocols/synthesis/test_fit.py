@@ -130,13 +130,12 @@ def test_independence_a_copy_and_parity_survive_and_order_shows_nothing():
         assert max(abs(made[name].autocorr(lag)) for lag in (1, 2, 3, 5, 8)) < 0.03
 
 
-def test_noise_in_an_empty_tail_hardly_moves_the_mean():
-    frame = pd.DataFrame({"age": np.random.default_rng(0).poisson(3, 6000), "wed": True})
-    models = (
-        synthesis.fit(federation(frame, SCHEMA.select(frame), seed=seed), rounds=1, epsilon=1)
-        for seed in range(5)
-    )
-    assert np.median([model.sample(seed=0)["age"].mean() for model in models]) < 3.25
+def test_a_copied_number_stays_close():
+    values = np.random.default_rng(0).normal(50, 10, 10_000)
+    schema = Schema({"a": Numeric(0, 100), "b": Numeric(0, 100)})
+    fed = federation(pd.DataFrame({"a": values, "b": values}), schema)
+    made = synthesis.fit(fed, epsilon=1).sample(seed=0)
+    assert ((made["a"] - made["b"]).abs() < 3).mean() > 0.88
 
 
 def test_the_default_does_not_depend_on_who_holds_a_row():

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from fedsec.protocols.synthesis.denoising import denoise, expected_error
+from fedsec.protocols.synthesis.denoising import denoise, expected_error, fit_to_total
 from fedsec.protocols.synthesis.domain import Domain
 from fedsec.protocols.synthesis.estimation import Estimator, Measurement, estimate_total
 from fedsec.protocols.synthesis.graphical import Factor, GraphicalModel
@@ -151,6 +151,15 @@ def test_denoising_beats_clamping_on_smooth_and_on_sparse_counts():
         noisy = truth + rng.normal(0, 60, 100)
         clamped = np.abs(np.maximum(noisy, 0) - truth).sum()
         assert np.abs(denoise(noisy, 60, ordered=ordered) - truth).sum() < 0.8 * clamped
+
+
+def test_the_total_takes_most_noise_out_of_an_empty_tail():
+    rng = np.random.default_rng(0)
+    truth = np.bincount(rng.poisson(3, 20_000), minlength=100)
+    denoised = [denoise(truth + rng.normal(0, 30, 100), 30, ordered=True) for _ in range(10)]
+    fitted = [fit_to_total(counts, 20_000, 30) for counts in denoised]
+    np.testing.assert_allclose(np.sum(fitted, axis=1), 20_000)
+    assert np.array(fitted)[:, 20:].sum() < 0.5 * np.array(denoised)[:, 20:].sum()
 
 
 @pytest.mark.parametrize("spread", [0, 50, 400])
