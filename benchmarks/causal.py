@@ -51,8 +51,8 @@ def report(
 
 def targets(seeds: int) -> None:
     print("method | parties | rows | epsilon | skeleton F1 (CPDAG-SHD) CPU time")
-    for setting in SETTINGS:
-        report(NETWORKS, *setting, seeds)
+    for method, parties, rows, epsilon in SETTINGS:
+        report(NETWORKS, method, parties, rows, epsilon, seeds)
 
 
 def scale(seeds: int) -> None:

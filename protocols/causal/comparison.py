@@ -59,7 +59,7 @@ def compare(learned: Graph | Iterable[Edge], truth: Graph | Iterable[Edge]) -> C
 
 
 def _arcs(graph: Graph | Iterable[Edge], role: str) -> set[Edge]:
-    arcs = name_pairs(getattr(graph, "edges", graph), role)
+    arcs = name_pairs(graph.edges if hasattr(graph, "edges") else graph, role)
     acyclic = Acyclic[str]()
     for cause, effect in arcs:
         if not acyclic.add(cause, effect):

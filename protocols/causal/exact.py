@@ -14,7 +14,7 @@ import numpy as np
 
 from fedsec.federation import Array, Federation
 from fedsec.protocols.analytics.axes import Axis
-from fedsec.protocols.causal.counting import Ints, Source, batches, explained, padded
+from fedsec.protocols.causal.counting import Ints, Source, batches, explained, padded, table_cells
 from fedsec.protocols.causal.dags import Acyclic
 from fedsec.protocols.causal.hiton import associate, hiton_pc
 from fedsec.protocols.causal.knowledge import Arc, Knowledge
@@ -23,6 +23,7 @@ from fedsec.protocols.causal.search import BDeu, Parents, Scorer, best_graph, li
 from fedsec.protocols.causal.variables import Variable, sizes_of
 
 _PRIOR_ROWS = 1
+_SMALL_TABLE = 4096
 _EFFORT = 1000
 _RESTARTS, _STARTS = 20, 2
 _WIDENINGS = 3
@@ -63,7 +64,10 @@ def learn_parents(source: Source, knowledge: Knowledge) -> list[Parents]:
     associated = associate(source).candidates
     neighbours = hiton_pc(source, associated)
     edges = {(one, other) for one, found in enumerate(neighbours) for other in found}
-    score = BDeu(source, _PRIOR_ROWS)
+    # A table with far more cells than the rows can fill is not worth sending, unless required.
+    required = padded([(*parents, child) for child, parents in enumerate(knowledge.required)])
+    most_cells = max(_SMALL_TABLE, source.rows / 10, table_cells(source.sizes, required).max())
+    score = BDeu(source, _PRIOR_ROWS, most_cells)
     for widening in range(_WIDENINGS + 1):
         candidates = knowledge.candidates(edges)
         menus = list_families(score, candidates, knowledge.required, effort=_EFFORT)

@@ -29,7 +29,8 @@ from fedsec.protocols.causal.queries import (
 )
 from fedsec.protocols.causal.variables import Variable
 
-NOISY_CAP = 4
+_NOISY_CAP = 4
+_GAIN = math.sqrt(2)  # fills the clip when variables have two neighbours on average
 _WEIGHT_SHARE, _SCORES_SHARE = 0.01, 0.79  # the rest orients the edges
 _LEAST_SUPPORT, _MARGIN, _DEVIATIONS = 0.15, 0.10, 2
 
@@ -98,8 +99,8 @@ def orient_by_votes(votes: dict[Arc, float], required: Sequence[Arc], *, exact: 
 def warn_if_too_few(plan: Federation, names: Sequence[str], share: Fraction) -> None:
     """Warn if noise would drown even a clear vote, when `share` of the plan is left for voting."""
     variables = tuple(Variable(Axis(name)) for name in names)  # the noise follows from their number
-    scores = NeighbourScores(variables, False, min(NOISY_CAP, len(variables) - 1))
-    deviation = plan.preview(scores, share=share * _SCORES_SHARE).stderr / math.sqrt(2)
+    scores = NeighbourScores(variables, False, _NOISY_CAP, _GAIN)
+    deviation = plan.preview(scores, share=share * _SCORES_SHARE).stderr / _GAIN / math.sqrt(2)
     # With fewer, an edge that 60% of the parties find is more likely lost than kept.
     needed = math.ceil(_DEVIATIONS * deviation / (0.6 - _MARGIN))
     if len(plan.parties) < needed:
@@ -130,12 +131,12 @@ def _noisy_skeleton(
     count, shares = len(variables), (_WEIGHT_SHARE, _SCORES_SHARE)
     queries = [
         Weight(variables, weighted),
-        NeighbourScores(variables, weighted, min(NOISY_CAP, count - 1)),
+        NeighbourScores(variables, weighted, _NOISY_CAP, _GAIN),
     ]
     weight, votes = plan.sum_many(queries, weights=shares, share=sum(shares))
     total = float(np.clip(weight.value[0], 1, weight.survivors))
-    scores = votes.value.reshape(count, count)
-    above_noise = _DEVIATIONS * votes.stderr / math.sqrt(2) + _MARGIN * total
+    scores = votes.value.reshape(count, count) / _GAIN
+    above_noise = _DEVIATIONS * votes.stderr / _GAIN / math.sqrt(2) + _MARGIN * total
     passed = (scores + scores.T) / 2 > max(_LEAST_SUPPORT * total, above_noise)
     return [(i, j) for i, j in np.argwhere(np.triu(passed, 1)).tolist()], scores, total
 

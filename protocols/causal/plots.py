@@ -49,7 +49,7 @@ def draw(graph: Graph, ax: Axes | None) -> Axes:
     width, height = np.clip(high - low + (0.2, 0.9), (6, 2), _MAX_INCHES)
     ax = axes_or_new(ax, size=(width, height))
     ax.set(xlim=(low[0], high[0]), ylim=(high[1], low[1]), xticks=[], yticks=[], frame_on=False)
-    room = ax.bbox.size / ax.figure.dpi / (high - low)
+    room = np.array(ax.bbox.size) / ax.figure.dpi / (high - low)
     scale = min(1.0, 1.25 * float(room.min()))
 
     box = {"boxstyle": "round,pad=0.3", "facecolor": "#eaf1f8", "edgecolor": "#4878a8"}

@@ -177,10 +177,15 @@ class NeighbourCounts(_NeighbourVote, frozen=True):
 class NeighbourScores(_NeighbourVote, frozen=True):
     """For each of d variables, the weight at each of its neighbours (equation 5).
 
-    Sensitivity: at most d·cap entries are marked, so √(2·d·cap) in L2.
+    Sensitivity: the vote is clipped to the norm of d·cap marks of 1, so √(2·d·cap) in L2. Most
+    votes have far fewer marks, so each is first multiplied by `gain`, to stand higher above noise.
     """
 
+    gain: float = 1.0
+
     def shape(self, schema: Schema) -> Vector:
+        if not 1 <= self.gain <= self.cap:
+            raise InvalidArgument("A vote's gain lies between 1 and its cap.")
         count = self._count(schema)
         return self._ballot(count**2, count * self.cap)
 
@@ -188,7 +193,7 @@ class NeighbourScores(_NeighbourVote, frozen=True):
         weight, neighbours = self._opinion(table)
         votes = np.zeros((len(neighbours), len(neighbours)))
         for row, found in zip(votes, neighbours, strict=True):
-            row[found[: self.cap]] = weight
+            row[found[: self.cap]] = weight * self.gain
         return votes
 
     def describe(self) -> str:

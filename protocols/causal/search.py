@@ -20,16 +20,17 @@ _MIN_BEAM = 4
 
 
 class BDeu:
-    """Scores families from a source's tables, and asks for none twice."""
+    """Scores families of up to `most_cells` from a source's tables, and asks for none twice."""
 
-    def __init__(self, source: Source, prior_rows: float) -> None:
+    def __init__(self, source: Source, prior_rows: float, most_cells: float = math.inf) -> None:
         self._source, self._prior_rows = source, prior_rows
+        self._most_cells = min(most_cells, MAX_TABLE_CELLS)
         self._known: dict[Family, float] = {}
 
     def __call__(self, families: Sequence[Family]) -> list[float]:
         new = [family for family in families if family not in self._known]
         sets, scores = padded(new), np.full(len(new), -math.inf)
-        fits = table_cells(self._source.sizes, sets) <= MAX_TABLE_CELLS
+        fits = table_cells(self._source.sizes, sets) <= self._most_cells
         scores[fits] = bdeu(self._source, sets[fits], self._prior_rows)
         self._known.update(zip(new, scores.tolist(), strict=True))
         return [self._known[family] for family in families]

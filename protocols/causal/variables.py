@@ -28,9 +28,7 @@ class Variable(msgspec.Struct, frozen=True, array_like=True):
         """At most `most` levels, the rarest cells sharing one until it has `least` rows."""
         rising = np.argsort(counts, kind="stable")
         enough = np.cumsum(counts[rising].clip(0)) >= least
-        merged = max(
-            np.count_nonzero(counts < least), np.count_nonzero(~enough) + 1, len(counts) - most + 1
-        )
+        merged = max(int((counts < least).sum()), int((~enough).sum()) + 1, len(counts) - most + 1)
         levels = np.empty(len(counts), np.uint8)
         levels[rising] = (np.arange(len(counts)) - min(merged, len(counts)) + 1).clip(0)
         return cls(axis, levels.tobytes())

@@ -46,8 +46,10 @@ def arc_votes(draw, schema):
     return queries.ArcVotes(chosen, draw(st.booleans()), *arrays)
 
 
-def neighbour_votes(kind):
-    return lambda schema: st.builds(kind, variables(schema), st.booleans(), st.integers(0, 4))
+def neighbour_votes(kind, *more):
+    return lambda schema: st.builds(
+        kind, variables(schema), st.booleans(), st.integers(0, 4), *more
+    )
 
 
 def learner(method):
@@ -77,7 +79,9 @@ QUERIES = {
     "causal.interactions": lambda schema: tables(schema, gains=True),
     "causal.weight": lambda schema: st.builds(queries.Weight, variables(schema), st.booleans()),
     "causal.neighbour-counts": neighbour_votes(queries.NeighbourCounts),
-    "causal.neighbour-scores": neighbour_votes(queries.NeighbourScores),
+    "causal.neighbour-scores": neighbour_votes(
+        queries.NeighbourScores, st.sampled_from([1.0, 2.0, 1e300])
+    ),
     "causal.arcs": arc_votes,
 }
 PROTOCOLS = [
