@@ -33,6 +33,7 @@ class Charge(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     Attributes:
         session: the run that the round belongs to.
         round: its number within that run.
+        plan: the same for the rounds of one plan, and only for grouping them.
         header: the digest of its round header.
         description: the question, in words.
         kinds: the kinds of query that it ran.
@@ -44,6 +45,7 @@ class Charge(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
 
     session: bytes
     round: int
+    plan: int = 0
     header: bytes
     description: str
     kinds: tuple[str, ...]

@@ -78,20 +78,21 @@ def summary(chain: Chain) -> Summary:
     ]
     if modes := sorted({mode for entry in chain.entries for mode in entry.charge.modes}):
         notes.append(f"Weaker modes used: {', '.join(modes)}")
-    return Summary(title, _by_label(chain) if chain.entries else None, tuple(notes))
+    return Summary(title, _by_plan(chain) if chain.entries else None, tuple(notes))
 
 
-def _by_label(chain: Chain) -> pd.DataFrame:
-    """One row for each run of entries under one outermost label."""
+def _by_plan(chain: Chain) -> pd.DataFrame:
+    """One row for each plan, named by its label."""
     import pandas as pd
 
-    def label(entry: Entry) -> str:
-        return entry.charge.description.partition(": ")[0].partition(" / ")[0]
+    def plan(entry: Entry) -> tuple[bytes, int, str]:
+        label = entry.charge.description.partition(": ")[0].partition(" / ")[0]
+        return entry.charge.session, entry.charge.plan, label
 
     rows, total = {}, Fraction(0)
     epsilon = chain.budget.epsilon_of
     noisy = True
-    for name, run in groupby(tuple(chain.entries), label):
+    for (*_, name), run in groupby(tuple(chain.entries), plan):
         entries = list(run)
         costs = [entry.charge.cost for entry in entries if entry.charge.cost is not None]
         cost, finite = sum(costs, Fraction(0)), len(costs) == len(entries)

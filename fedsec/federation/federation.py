@@ -114,7 +114,8 @@ class Federation(Displayed):
         """Two views with about `fraction` of the rows, and the rest, under the same ledgers.
 
         The side follows from a hash of the person, or else of the row's values, so equal rows stay
-        together. Another `seed` gives another split.
+        together. Where a few distinct rows repeat many times, the two sides are therefore unlike:
+        declare a column that tells such rows apart. Another `seed` gives another split.
         """
         if not (isinstance(fraction, numbers.Real) and 0 < fraction < 1):
             raise InvalidArgument(f"A split's fraction lies between 0 and 1, not at {fraction!r}.")

@@ -86,6 +86,7 @@ class Party:
         self._identity = identity
         self._table = table.capped()
         self._views: dict[View, Table] = {}
+        self._plans_sealed = 0
         self._allowed_kinds = allowed_kinds
         self._protection = protection or Protection()
         self._masker = self._protection.masker(identity, terms)
@@ -175,6 +176,7 @@ class Party:
         return Charge(
             session=header.session,
             round=header.round,
+            plan=self._plans_sealed,
             header=derived.round.context,
             description=f"{header.label}: {questions}" if header.label else questions,
             kinds=tuple(dict.fromkeys(part.query.name for part in header.parts)),
@@ -208,6 +210,7 @@ class Party:
         return exact * part.scale + noise_share(part.noise, stream, part.length)
 
     def _seal(self, transcript: bytes) -> messages.SignedHead:
+        self._plans_sealed += 1
         head = messages.SignedHead(self.index, transcript, *self.ledger.position())
         signature = self._identity.sign(messages.LEDGER_HEAD, head.statement())
         return msgspec.structs.replace(head, signature=signature)

@@ -163,3 +163,12 @@ def test_the_cost_counts_the_bytes_that_travelled():
     mine = [message for message in fed.transcript.view if message.party == "party-1"]
     assert cost.bytes_sent == sum(len(message.received) for message in mine)
     assert cost.bytes_received == sum(len(message.sent) for message in mine)
+
+
+def test_a_printed_ledger_has_one_line_for_each_plan():
+    fed = federation(budget=fedsec.Budget(3))
+    for epsilon in (1, 2):
+        with fed.plan(epsilon=epsilon, label="study") as plan:
+            plan.sum(COUNT, share=0.5)
+            plan.sum(GRADES, share=0.5)
+    assert fed.ledger.summary().table.values.tolist() == [["study", 2, 1, 1], ["study", 2, 2, 3]]
