@@ -16,7 +16,7 @@ from fedsec.federation import Federation
 from fedsec.limits import check_limit
 from fedsec.protocols.analytics.groups import listed
 from fedsec.protocols.analytics.scoring import Scorer, decode_scorer, encode_scorer
-from fedsec.protocols.evaluation.outside import OutsideModel
+from fedsec.protocols.evaluation.outside import OutsideModel, first_error
 from fedsec.protocols.evaluation.scores import Label, Score, Source, classes_of
 
 MAX_BUCKETS = 1024
@@ -124,21 +124,26 @@ def _rehearse(model: OutsideModel, schema: Schema) -> None:
         else:
             values = column.lower + places * (column.upper - column.lower)
             columns[name] = np.round(values) if column.integer else values
-    try:
-        output = model.probabilities(Table(features, columns))
-    except Exception as error:
-        fault = f"raised {error!r}"
+    table = Table(features, columns)
+    output = model.probabilities(table)
+    alone = np.vstack([model.probabilities(table.take([row])) for row in range(len(table))])
+    if not np.allclose(output, alone, rtol=1e-9, atol=0, equal_nan=True):
+        raise InvalidArgument(
+            f"The model {model.name} gives a row another result beside other rows, so one row "
+            "could move many and the noise would not hide it. Install it with vectorised=False, "
+            "and let it keep no state and draw nothing at random."
+        )
+    if np.isnan(output).all():
+        error = first_error(model, table)
+        fault = f"failed with {error!r}" if error else "failed"
+    elif (abs(output - 0.5) > 0.5 + 1e-6).any():
+        fault = "gave numbers outside [0, 1]"
     else:
-        if np.isnan(output).all():
-            fault = "failed"
-        elif (abs(output - 0.5) > 0.5 + 1e-6).any():
-            fault = "gave numbers outside [0, 1]"
-        else:
-            return
+        return
     warnings.warn(
         f"The model {model.name} {fault} on rows invented from the schema. Parties leave out a "
         "row that fails and clamp the rest to [0, 1], and nobody is told. Check that it reads "
-        "only its features, and returns probabilities.",
+        "only its features, and returns probabilities as rows × classes.",
         FedsecWarning,
         stacklevel=4,
     )

@@ -11,7 +11,7 @@ import numpy as np
 
 from fedsec.protocols.evaluation.counting import Counter, Counts
 from fedsec.protocols.evaluation.hierarchy import Hierarchy
-from fedsec.protocols.evaluation.histogram import Histogram, rising
+from fedsec.protocols.evaluation.histogram import LUMP, Histogram, rising
 from fedsec.protocols.evaluation.queries import Cuts
 from fedsec.protocols.evaluation.scale import Scale
 from fedsec.protocols.evaluation.scores import Floats
@@ -23,6 +23,8 @@ _PILOT_SHARE = Fraction(1, 10)
 _LOCAL_PILOT_SHARE, _LOCAL_PILOT_EPSILON = Fraction(1, 4), Fraction(2, 5)
 _PILOT_LOGITS = 8
 _FEW_VALUES = 32
+_LEAST_TIE = 0.05  # the share of the rows in one cell for which a zoom looks for a tie
+_LEAST_SPIKE = 0.1  # and that which is worth a zoom, if the cells on both sides are far emptier
 _LEAST_NESTED = 11
 _MOST_BY_RULE = 256
 
@@ -136,13 +138,20 @@ class Outline:
         ranks = np.arange(1, buckets) / buckets
         ranks = ranks[(np.abs(ranks[:, None] - taken) > 1 / (3 * buckets)).all(axis=1)]
         found = self.scale.from_logits(np.interp(ranks, self.below, logits))
-        return self.scale.cuts([*found, *fixed])
+        # A rank that falls on a tie gives it a bucket, if there are enough to go round.
+        cells, ends = np.searchsorted(self.below, ranks) - 1, self.scale.ends(self.cuts)
+        tied = self.scale.tied(self.cuts)[cells]
+        cuts = self.scale.cuts([*np.where(tied, ends[cells + 1], found), *fixed])
+        isolating = self.scale.cuts([*cuts, *ends[cells[tied]]])
+        return isolating if len(isolating) < buckets + len(fixed) else cuts
 
-    def crowded_ends(self, share: float) -> list[float]:
-        """The ends of the cells that hold more than `share`, and could be divided."""
-        ends = [self.scale.domain.lower, *self.cuts, self.scale.domain.upper]
-        crowded = (np.diff(self.below) > share) & ~self.scale.tied(self.cuts)
-        return [end for cell in np.flatnonzero(crowded) for end in ends[cell : cell + 2]]
+    def crowded(self, share: float) -> list[tuple[float, float]]:
+        """The ends of the cells that could be divided, and hold more than `share` or a spike."""
+        ends, masses = self.scale.ends(self.cuts).tolist(), np.diff(self.below)
+        beside = np.maximum(np.append(0, masses[:-1]), np.append(masses[1:], 0))
+        spikes = (masses > _LEAST_SPIKE) & (masses > LUMP * beside)
+        crowded = ((masses > share) | spikes) & ~self.scale.tied(self.cuts)
+        return [(ends[cell], ends[cell + 1]) for cell in np.flatnonzero(crowded)]
 
 
 def sketch(counter: Counter, *, zoom: bool) -> Outline:
@@ -159,10 +168,12 @@ def sketch(counter: Counter, *, zoom: bool) -> Outline:
     logits = np.linspace(-_PILOT_LOGITS, _PILOT_LOGITS, sizes.pilot_cells + 1)[1:-1]
     outline = look(scale.cuts(scale.from_logits(logits)))
     for _ in range(sizes.zooms * zoom):
-        ends = outline.crowded_ends(sizes.crowded)
-        if not ends or counter.final_noise(outline.rows) * sizes.pilot_cells > outline.rows:
+        crowded = outline.crowded(sizes.crowded)
+        if not crowded or counter.final_noise(outline.rows) * sizes.pilot_cells > outline.rows:
             break
-        outline = look(scale.cuts([*outline.quantiles(sizes.pilot_cells), *ends]))
+        ties = [scale.likely_tie(*cell) for cell in outline.crowded(_LEAST_TIE)]
+        cuts = [*outline.quantiles(sizes.pilot_cells), *np.ravel(crowded)]
+        outline = look(scale.cuts([*cuts, *ties, *scale.after(ties)]))
     return outline
 
 

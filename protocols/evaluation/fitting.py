@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedsec.protocols.evaluation.histogram import Histogram, rising
+from fedsec.protocols.evaluation.maps import MAX_KNOTS
 from fedsec.protocols.evaluation.scores import Floats
 
 # The knots and the values of a `Map`.
@@ -16,7 +17,8 @@ Fit = tuple[Floats, Floats]
 # The rows that a bin needs, in deviations of the noise in their count.
 _LEAST_SIGNAL = 5
 _BBQ_MODELS = 24
-_OUTER_RISE = (0.01, 0.8)  # as shares of the room that is left
+_KNOTS_IN_BUCKET = 9
+_SLIGHT = 1e-3  # a rise that keeps the ranking, and hardly moves a probability
 
 
 def binning(histogram: Histogram) -> Fit:
@@ -27,34 +29,39 @@ def binning(histogram: Histogram) -> Fit:
 
 
 def isotonic(histogram: Histogram) -> Fit:
-    """The best rising fit to the bins' rates, as a line through their centres.
+    """The best rising fit to the bins' rates, with each step tilted about its middle row.
 
-    Negative counts stay in until neighbours are pooled, as zeroing them would inflate rare classes.
+    The tilt follows the neighbouring steps and keeps the ranking of scores. It is linear in a row's
+    rank, so each step's mean stays its rate however the scores bunch. Negative counts stay in until
+    neighbours are pooled, as zeroing them would inflate rare classes.
     """
     from scipy.optimize import isotonic_regression
 
     starts = _solid_bins(histogram)
     counts = _merge(histogram.counts, starts)
     rows = np.maximum(counts.sum(axis=0), 1)
-    fit = isotonic_regression(counts[1] / rows, weights=rows)
-
-    # A pooled block becomes one knot, so the line rises strictly and keeps the ranking of scores.
-    blocks = starts[fit.blocks[:-1]]
-    weights = np.maximum(histogram.counts.sum(axis=0), 1e-9)
-    centres = _merge(weights * histogram.mean_scores(), blocks) / _merge(weights, blocks)
     least = 0.5 / (rows.sum() + 1)
-    values = np.clip(fit.x[fit.blocks[:-1]], least, 1 - least)
+    fit = np.clip(isotonic_regression(counts[1] / rows, weights=rows).x, least, 1 - least)
+    rates, first = np.unique(fit, return_index=True)
 
-    domain = histogram.scale.domain
-    # Beyond the outer centres the line goes on rising, but stays clear of 0 and 1.
-    steps = np.maximum(np.diff(centres), 1e-100 * histogram.scale.span)
-    slopes = np.diff(values) / steps if len(steps) else np.zeros(1)
-    fall = np.clip(slopes[0] * (centres[0] - domain.lower) / values[0], *_OUTER_RISE)
-    rise = np.clip(slopes[-1] * (domain.upper - centres[-1]) / (1 - values[-1]), *_OUTER_RISE)
-    knots = np.append(centres, [domain.lower, domain.upper])
-    values = np.append(values, [values[0] * (1 - fall), values[-1] + rise * (1 - values[-1])])
-    knots, first = np.unique(knots, return_index=True)
-    return knots, values[first]
+    masses = np.maximum(histogram.counts.sum(axis=0), 1)
+    below = np.append(0, np.cumsum(masses))
+    borders = below[np.append(starts[first], -1)]
+    middles = (borders[:-1] + borders[1:]) / 2
+    # A step may rise to where the line through the middles crosses its border, and no further.
+    meeting = np.interp(borders, middles, rates)
+    meeting[[0, -1]] = rates[0] / 5, 1 - (1 - rates[-1]) / 5
+    tilts = np.minimum(rates - meeting[:-1], meeting[1:] - rates) * (1 - _SLIGHT)
+    tilts *= _SLIGHT if len(rates) == 1 else 1
+
+    shares = np.linspace(0, 1, min(_KNOTS_IN_BUCKET, MAX_KNOTS // len(masses)))
+    # A tie may lie anywhere in its bucket, so all of that bucket takes the middle rank.
+    spread = np.where(histogram.lumpy, _SLIGHT, 1)[:, None]
+    ranks = below[:-1, None] + masses[:, None] * (0.5 + spread * (shares - 0.5))
+    step = np.searchsorted(borders, below[:-1], side="right")[:, None] - 1
+    values = rates[step] + tilts[step] * (ranks - middles[step]) / (np.diff(borders)[step] / 2)
+    knots, kept = np.unique(histogram.scores_at(shares), return_index=True)
+    return knots, np.maximum.accumulate(values.ravel()[kept])
 
 
 def bbq(histogram: Histogram) -> Fit:

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fedsec.protocols.evaluation.queries import Cuts
 from fedsec.protocols.evaluation.scale import Scale
@@ -15,6 +16,9 @@ from fedsec.protocols.evaluation.scores import Floats
 
 # A count within this many deviations of 0 may be nothing but noise.
 LEAST_SIGNAL = 3.5
+
+# A bucket with this many times the rows of a neighbour may hold them all at one value.
+LUMP = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,34 +60,77 @@ class Histogram:
         shares[:, bucket:] = 1
         if threshold in self.cuts:
             return shares, None
-        ends = self.scale.edges(self.cuts)[bucket : bucket + 2]
-        start, stop, at = self._smooth([*ends, self.scale.unit(threshold)]).T
-        shares[:, bucket] = np.clip((stop - at) / (stop - start), 0, 1)
+        low, high = self.scale.ends(self.cuts)[bucket : bucket + 2]
+        shares[:, bucket] = 1 - self._share_below((threshold - low) / (high - low))[:, bucket]
         return shares, bucket
+
+    @property
+    def lumpy(self) -> NDArray[np.bool_]:
+        """Which buckets hold one value, or dwarf a neighbour as a tie would."""
+        rows = np.pad(self._rows, 1, mode="edge")
+        dwarfing = self._rows > LUMP * np.minimum(rows[:-2], rows[2:])
+        return np.asarray(dwarfing | self.scale.tied(self.cuts))
+
+    def scores_at(self, shares: Floats) -> Floats:
+        """Buckets × shares: about the score below which that share of a bucket's rows lie.
+
+        Rows are taken to be even in logits, and to thin out exponentially in the outer buckets,
+        at the pace that the next bucket shows.
+        """
+        logits, rows = self.scale.logits(self.cuts), self._rows
+        widths = np.diff(logits)
+        found = logits[:-1, None] + widths[:, None] * shares
+        for outer, sign, beyond in zip(self._outer, (-1, 1), (shares, 1 - shares), strict=False):
+            inner = outer - sign
+            pace = widths[inner] / np.log1p(rows[inner] / rows[outer])
+            depth = np.minimum(-pace * np.log(np.maximum(beyond, 1e-300)), widths[outer])
+            depth[beyond == 0] = widths[outer]
+            found[outer] = logits[max(outer, inner)] + sign * depth
+        ends = self.scale.ends(self.cuts)[:, None]
+        scores = np.clip(self.scale.from_logits(found), ends[:-1], np.nextafter(ends[1:], -np.inf))
+        scores -= self.scale.domain.integer / 2
+        return np.where(self.scale.tied(self.cuts)[:, None], ends[:-1], scores)
 
     def mean_scores(self) -> Floats:
         """An estimate of the mean score in each bucket."""
-        edges = self.scale.edges(self.cuts)
+        domain, ends = self.scale.domain, self.scale.ends(self.cuts)
         # Simpson's rule is exact for the cubic pieces.
-        start, middle, stop = (
-            self._smooth(at).sum(axis=0)
-            for at in (edges[:-1], (edges[:-1] + edges[1:]) / 2, edges[1:])
-        )
-        place = np.clip(5 / 6 - 2 / 3 * (middle - start) / (stop - start), 0, 1)
-        domain = self.scale.domain
-        means = self.scale.scores(edges[:-1] + place * np.diff(edges)) - domain.integer / 2
-        means = np.where(self.scale.tied(self.cuts), [domain.lower, *self.cuts], means)
-        return np.clip(means, [domain.lower, *self.cuts], [*self.cuts, domain.upper])
+        half = np.average(self._share_below(0.5), axis=0, weights=self._positive)
+        means = ends[:-1] + (5 / 6 - 2 / 3 * half) * np.diff(ends) - domain.integer / 2
+        tails = self.scores_at((np.arange(64) + 0.5) / 64).mean(axis=1)
+        means[self._outer] = np.where(self.lumpy, means, tails)[self._outer]
+        means = np.where(self.scale.tied(self.cuts), ends[:-1], means)
+        return np.clip(means, ends[:-1], [*self.cuts, domain.upper])
+
+    @property
+    def _outer(self) -> list[int]:
+        """The buckets that reach the bounds, or a tie there, which their rows seldom do."""
+        tied = self.scale.tied(self.cuts)
+        first, last = int(tied[0]), len(tied) - 1 - int(tied[-1])
+        return [first, last] if last - first > 1 else []
+
+    @property
+    def _positive(self) -> Floats:
+        return np.maximum(self.counts, 0) + 1e-3
+
+    @property
+    def _rows(self) -> Floats:
+        return np.asarray(np.maximum(self.counts.sum(axis=0), 1))
+
+    def _share_below(self, place: float) -> Floats:
+        """How much of each count lies below this fraction of its bucket's width."""
+        at = self._smooth.x
+        below = self._smooth(at[:-1] + place * np.diff(at)) - self._smooth(at[:-1])
+        return np.asarray(np.clip(below / self._positive, 0, 1))
 
     @cached_property
     def _smooth(self) -> Any:
-        """Each class's rows below a fraction of the range, by monotone cubic interpolation."""
+        """Each class's running total of rows, by monotone cubic interpolation."""
         from scipy.interpolate import PchipInterpolator
 
-        below = np.cumsum(np.maximum(self.counts, 0) + 1e-3, axis=1)
-        return PchipInterpolator(
-            self.scale.edges(self.cuts), np.pad(below, ((0, 0), (1, 0))), axis=1
-        )
+        widths = np.maximum(np.diff(self.scale.edges(self.cuts)), 1e-12)  # a tie has no width
+        below = np.pad(np.cumsum(self._positive, axis=1), ((0, 0), (1, 0)))
+        return PchipInterpolator(np.append(0, np.cumsum(widths)), below, axis=1)
 
 
 def rising(counts: Floats) -> Floats:

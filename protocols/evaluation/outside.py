@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -12,14 +13,19 @@ import numpy as np
 
 from fedsec.data import Categorical, Category, Schema, Table
 from fedsec.errors import InvalidArgument
-from fedsec.federation import Kind, row_query
-from fedsec.federation.functions import RowFunction, VectorisedFunction
-from fedsec.federation.registry import Installed, lookup
+from fedsec.federation import Kind, Query
+from fedsec.federation.registry import Installed, install, lookup
 from fedsec.protocols.analytics.scoring import register_scorer
+from fedsec.protocols.evaluation.batches import in_fixed_batches
 from fedsec.protocols.evaluation.scores import Floats
 
-# Keeps a server from naming, as a model, a function that was installed for another purpose.
+Function = Callable[[Any], Any]
+
 _PREFIX = "model."
+
+
+class _NotAQuery(Query, frozen=True):
+    """Marks a model among the installed kinds. It is unregistered, so no server can ask for it."""
 
 
 @register_scorer("evaluation.outside", version=1)
@@ -36,40 +42,69 @@ class OutsideModel(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def check(self, schema: Schema) -> None:
         """Refuse a model that is not installed here, or that reads columns the schema lacks."""
-        if not self.features or len(self.classes) < 2:
-            raise InvalidArgument("An outside model needs a feature and at least two classes.")
-        schema.select(self.features)
         self._installed()
+        schema.select(self.features)
 
     def probabilities(self, table: Table) -> Floats:
-        """Rows × classes. A row for which a function of one row fails gets NaN."""
-        query_type, function = self._installed()
-        assert function is not None
+        """Rows × classes. A row for which the function fails gets NaN."""
         columns = {name: table[name] for name in self.features}
-        inputs = Table(table.schema.select(self.features), columns)
-        if query_type is VectorisedFunction:
-            return self._matrix(function(inputs.to_frame()), len(table))
-        output = np.full((len(table), len(self.classes)), np.nan)
-        for position, row in enumerate(inputs.rows()):
-            with suppress(Exception):
-                output[position] = self._matrix(function(row), 1)
-        return output
+        return self._installed()(Table(table.schema.select(self.features), columns))
 
-    def _installed(self) -> Installed:
+    def _installed(self) -> partial[Floats]:
+        query_type = run = None
         with suppress(InvalidArgument):
-            installed = lookup(Kind(_PREFIX + self.name, self.version))
-            if installed.query_type in (RowFunction, VectorisedFunction):
-                return installed
-        raise InvalidArgument(
-            f"The model {self.name[:100]!r}, version {self.version}, is not installed here. The "
-            "server and every party must install it, by outside_model or install_classifier."
-        )
+            query_type, run = lookup(Kind(_PREFIX + self.name, self.version))
+        name = f"The model {self.name[:100]!r}, version {self.version},"
+        if query_type is not _NotAQuery or not isinstance(run, partial):
+            raise InvalidArgument(
+                f"{name} is not installed here. The server and every party must install it, by "
+                "outside_model or install_classifier."
+            )
+        if run.args[0] != self:
+            raise InvalidArgument(
+                f"{name} is installed here with other features or classes. Install the same one "
+                "at the server and every party."
+            )
+        return run
 
-    def _matrix(self, output: object, rows: int) -> Floats:
-        matrix = np.asarray(output, np.float64).reshape(rows, -1)
-        if len(self.classes) == 2 and matrix.shape[1] == 1:
-            return np.hstack([1 - matrix, matrix])
-        return matrix.reshape(rows, len(self.classes))
+
+def first_error(model: OutsideModel, table: Table) -> Exception | None:
+    """What the model's function raises on rows of its features. Never pass real rows."""
+    run = model._installed()
+    function = run.args[1]
+    try:
+        if run.func is _by_frames:
+            _matrix(model, function(table.to_frame()), len(table))
+        else:
+            function(next(table.rows()))
+    except Exception as error:
+        return error
+    return None
+
+
+def _by_rows(model: OutsideModel, function: Function, table: Table) -> Floats:
+    output = np.full((len(table), len(model.classes)), np.nan)
+    for position, row in enumerate(table.rows()):
+        with suppress(Exception):
+            output[position] = _matrix(model, np.reshape(function(row), (1, -1)), 1)
+    return output
+
+
+def _by_frames(model: OutsideModel, function: Function, table: Table) -> Floats:
+    def run(batch: Table) -> Floats:
+        return _matrix(model, function(batch.to_frame()), len(batch))
+
+    return in_fixed_batches(run, table, len(model.classes))
+
+
+def _matrix(model: OutsideModel, output: object, rows: int) -> Floats:
+    """Never reshapes classes × rows, which would hand one row's result to another."""
+    matrix = np.asarray(output, np.float64)
+    if len(model.classes) == 2 and matrix.shape in ((rows,), (rows, 1)):
+        return np.column_stack([1 - matrix, matrix])
+    if matrix.shape != (rows, len(model.classes)):
+        raise ValueError(f"expected rows × classes, not the shape {matrix.shape}")
+    return matrix
 
 
 def outside_model(
@@ -79,13 +114,13 @@ def outside_model(
     features: Iterable[str],
     classes: Iterable[Category] = (0, 1),
     vectorised: bool = False,
-) -> Callable[[Callable[[Any], Any]], OutsideModel]:
+) -> Callable[[Function], OutsideModel]:
     """Install `function(row)`, which gives one probability for each of `classes`.
 
     With two classes it may give that of the second alone. `row` maps `features` to values, with
     None for a missing one. A row that raises or gives NaN is left out. The function must keep no
-    state. With `vectorised=True` it gets a DataFrame, and you vouch that each row of the result
-    depends on its own row alone.
+    state. With `vectorised=True` it gets a DataFrame and returns rows × classes, and you vouch
+    that it uses no statistic of the batch. Rounding is taken care of: see `in_fixed_batches`.
 
     >>> @outside_model("example.risk", version=1, features=["age"])
     ... def risk(row):
@@ -95,10 +130,12 @@ def outside_model(
     """
     names = (features,) if isinstance(features, str) else tuple(map(str, features))
     model = OutsideModel(name, version, names, tuple(Categorical(list(classes)).categories))
-    install = row_query(f"{_PREFIX}{name}", version=version, vectorised=vectorised)
+    if not names or len(model.classes) < 2:
+        raise InvalidArgument("An outside model needs a feature and at least two classes.")
 
-    def decorate(function: Callable[[Any], Any]) -> OutsideModel:
-        install(function)
+    def decorate(function: Function) -> OutsideModel:
+        run = partial(_by_frames if vectorised else _by_rows, model, function)
+        install(Kind(f"{_PREFIX}{name}", version), Installed(_NotAQuery, run))
         return model
 
     return decorate
@@ -115,7 +152,7 @@ def install_classifier(
     """Install a copy of a fitted scikit-learn classifier or pipeline.
 
     `features` is needed only if it was fitted without column names. You vouch that `predict_proba`
-    treats each row alone; with `vectorised=False` it is called on one row at a time instead.
+    uses no statistic of the batch; with `vectorised=False` it is called on one row at a time.
     """
     if not (hasattr(classifier, "predict_proba") and hasattr(classifier, "classes_")):
         raise InvalidArgument(
@@ -132,10 +169,12 @@ def install_classifier(
     def predict(rows: Any) -> Any:
         import pandas as pd
 
-        frame = rows if vectorised else pd.DataFrame([rows])
+        if vectorised:
+            frame = rows
+        else:  # None would make a column of objects, which is not missing to scikit-learn
+            frame = pd.DataFrame([{k: np.nan if v is None else v for k, v in rows.items()}])
         return fitted.predict_proba(frame if named else frame.to_numpy())
 
-    predict.__module__ = type(classifier).__module__  # so that it does not count as built in
     return outside_model(
         name,
         version=version,

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -10,6 +12,8 @@ from fedsec.protocols.evaluation.queries import Cuts
 from fedsec.protocols.evaluation.scores import Floats
 
 _CLOSEST = 2.0**-53
+# Floats go on far below that near 0, and naive Bayes uses them. Logits past the bend are squeezed.
+_CLOSEST_TO_ZERO, _BEND, _SQUEEZE = 1e-300, -30, 3
 
 
 class Scale:
@@ -38,20 +42,40 @@ class Scale:
 
     def logits(self, cuts: Cuts) -> Floats:
         """The ends of the buckets as finite logits."""
-        units = np.clip(self.edges(cuts), _CLOSEST, 1 - _CLOSEST)
-        return np.log(units) - np.log1p(-units)
+        least = _CLOSEST if self.domain.lower or self.domain.integer else _CLOSEST_TO_ZERO
+        units = np.clip(self.edges(cuts), least, 1 - _CLOSEST)
+        logits = np.log(units) - np.log1p(-units)
+        past = np.maximum(_BEND - logits, 0) / _SQUEEZE
+        return np.asarray(np.maximum(logits, _BEND) - _SQUEEZE * np.log1p(past))
 
     def from_logits(self, logits: Floats) -> Floats:
-        """The scores at these logits."""
-        return self.scores(1 / (1 + np.exp(-logits)))
+        """The inverse of `logits`."""
+        past = np.maximum(_BEND - logits, 0) / _SQUEEZE
+        return self.scores(1 / (1 + np.exp(_SQUEEZE * np.expm1(past) - np.maximum(logits, _BEND))))
+
+    def ends(self, cuts: Cuts) -> Floats:
+        """The ends of the buckets as scores. A bucket holds its lower end, and not its upper."""
+        return np.array([self.domain.lower, *cuts, self.after(self.domain.upper)], np.float64)
+
+    def after(self, scores: ArrayLike) -> Floats:
+        """The next value that a score can take."""
+        return np.add(scores, 1.0) if self.domain.integer else np.nextafter(scores, np.inf)
+
+    def likely_tie(self, low: float, high: float) -> float:
+        """The value in [low, high) that many rows would most likely share: a bound, or round."""
+        if low == self.domain.lower:
+            return low
+        if high > self.domain.upper:
+            return self.domain.upper
+        coarsest = -math.ceil(math.log10(max(abs(low), abs(high)))) - 1
+        rounded = (round((low + high) / 2, digits) for digits in range(coarsest, coarsest + 18))
+        return next((value for value in rounded if low <= value < high), low)
 
     def cuts(self, scores: ArrayLike) -> Cuts:
         """Those of `scores` that divide the range, in order and each once."""
         cuts = np.asarray(scores, np.float64)
-        cuts = np.ceil(cuts) if self.domain.integer else cuts
-        cuts = cuts[(cuts > self.domain.lower) & (cuts <= self.domain.upper)]
-        units, first = np.unique(self.unit(cuts), return_index=True)
-        return tuple(cuts[first][units > 1e-100].tolist())
+        cuts = np.unique(np.ceil(cuts) if self.domain.integer else cuts)
+        return tuple(cuts[(cuts > self.domain.lower) & (cuts <= self.domain.upper)].tolist())
 
     def even(self, buckets: int) -> Cuts:
         """The cuts of at most this many buckets of equal width."""
@@ -59,6 +83,6 @@ class Scale:
 
     def tied(self, cuts: Cuts) -> np.ndarray:
         """Which buckets can hold only one value."""
-        ends = np.array([self.domain.lower, *cuts, self.domain.upper + self.domain.integer])
-        tied: np.ndarray = np.diff(ends) <= self.domain.integer
+        ends = self.ends(cuts)
+        tied: np.ndarray = self.after(ends[:-1]) >= ends[1:]
         return tied

@@ -24,6 +24,7 @@ MAX_GROUPS = 256
 MAX_GROUP_COLUMNS = 8
 
 _PROBABILITY = Numeric(0, 1)
+_ENTRIES_AT_ONCE = 2**22
 
 
 class Score(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -53,12 +54,16 @@ class Score(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         """Each row's score, or NaN if it has none."""
         if isinstance(self.source, str):
             return table[self.source]
+        model = decode_scorer(self.source)
+        # Rows × classes is kept only if small, so that a short request cannot fill the memory.
+        whole = len(table) * len(model.classes) <= _ENTRIES_AT_ONCE
+        kept = range(len(model.classes)) if whole else range(self.position, self.position + 1)
         # One entry, so that a server cannot make the cache grow. A model installed anew is a miss.
-        key = (self.source, installed_kinds())
+        key = (self.source, kept, installed_kinds())
         if table.cache.get(Score, (None,))[0] != key:
-            table.cache[Score] = key, _probabilities(decode_scorer(self.source), table)
+            table.cache[Score] = key, _probabilities(model, table, kept)
         probabilities: Floats = table.cache[Score][1]
-        return probabilities[:, self.position]
+        return probabilities[:, kept.index(self.position)]
 
     def describe(self) -> str:
         """The score in plain words."""
@@ -135,15 +140,19 @@ def features_of(source: Source) -> tuple[str, ...]:
     return (source,) if isinstance(source, str) else decode_scorer(source).features
 
 
-def _probabilities(model: Scorer, table: Table) -> Floats:
-    """The model's output, in which a row that raises gets NaN and leaves the others as they are."""
-    output = np.full((len(table), len(model.classes)), np.nan)
-    pending = [(0, len(table))] if len(table) else []
+def _probabilities(model: Scorer, table: Table, kept: range) -> Floats:
+    """Some classes' probabilities. A row that raises gets NaN, and leaves the rest as they are."""
+    output = np.full((len(table), len(kept)), np.nan)
+    step = _ENTRIES_AT_ONCE // len(model.classes)
+    pending = [(start, min(start + step, len(table))) for start in range(0, len(table), step)]
     while pending:
         start, stop = pending.pop()
         try:
             rows = table if stop - start == len(table) else table.take(slice(start, stop))
-            output[start:stop] = model.probabilities(rows).reshape(len(rows), output.shape[1])
+            found = model.probabilities(rows)
+            if found.shape != (len(rows), len(model.classes)):
+                raise ValueError("expected rows × classes")
+            output[start:stop] = found[:, kept.start : kept.stop]
         except Exception:
             if (middle := (start + stop) // 2) > start:
                 pending += [(start, middle), (middle, stop)]

@@ -1,13 +1,28 @@
 import math
 
+import msgspec
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 import fedsec
+from fedsec import codec
+from fedsec.data import Table
+from fedsec.federation import Clip
+from fedsec.federation.functions import Call, RowFunction
+from fedsec.federation.registry import EncodedQuery, decode_query
 from fedsec.protocols import evaluation
-from tests.protocols.evaluation.support import federation, rows
+from fedsec.protocols.analytics.scoring import encode_scorer
+from fedsec.protocols.evaluation import scores
+from fedsec.protocols.evaluation.maps import Calibrated, Map
+from fedsec.protocols.evaluation.queries import ScoreCounts
+from fedsec.protocols.evaluation.scores import Score, Subject
+from tests.protocols.evaluation.support import GAUSSIAN, SCHEMA, federation, rows
 
 FRAME = rows(600)
 TRUTH = roc_auc_score(FRAME.y, FRAME.score)
@@ -64,7 +79,7 @@ def test_a_model_installed_again_replaces_the_cached_scores():
 
 @pytest.mark.parametrize(
     ("function", "message"),
-    [(lambda row: row["scroe"], "failed"), (lambda row: 9 * row["score"], "outside")],
+    [(lambda row: row["scroe"], "failed.*scroe"), (lambda row: 9 * row["score"], "outside")],
 )
 def test_a_broken_model_warns_the_analyst(function, message):
     model = evaluation.outside_model("test.broken", version=1, features="score")(function)
@@ -95,3 +110,75 @@ def test_mistakes_are_named():
     words = evaluation.outside_model("test.words", version=1, features="score", classes="ny")
     with pytest.raises(fedsec.InvalidArgument, match="predicts 'n', 'y', and not 1"):
         evaluate(words(lambda row: 0.5))
+
+
+def test_removing_a_row_changes_no_bit_of_another():
+    @evaluation.outside_model("test.rounding", version=1, features="score", vectorised=True)
+    def rounding(frame):  # as a matrix product does, by place and by size
+        return frame["score"] * (1 - 2.0**-52 * ((np.arange(len(frame)) + len(frame)) % 7))
+
+    network = MLPClassifier((17,), tol=1, random_state=0).fit(FRAME[["score"]], FRAME.y)
+    frame = pd.concat([FRAME, FRAME[:100], FRAME[:1].assign(score=np.nan)])
+    table = Table.from_frame(frame, SCHEMA)
+    for model in (rounding, evaluation.install_classifier("test.network", network, version=1)):
+        whole = model.probabilities(table)
+        assert np.isnan(whole[:, 1]).tolist() == frame.score.isna().tolist()
+        for kept in (slice(1, None), slice(None, None, -3), slice(5, 6), slice(0)):
+            np.testing.assert_array_equal(model.probabilities(table.take(kept)), whole[kept])
+    np.testing.assert_allclose(whole[:600], network.predict_proba(FRAME[["score"]]))
+
+
+def test_classes_by_rows_is_not_dealt_out_to_other_rows():
+    @evaluation.outside_model("test.sideways", version=1, features="score", vectorised=True)
+    def model(frame):
+        return 1 - frame["score"], frame["score"]
+
+    with pytest.warns(fedsec.FedsecWarning, match="rows × classes"):
+        assert evaluate(model).histogram.positives.sum() == 0
+
+
+def test_a_statistic_of_the_batch_is_refused_before_any_charge():
+    @evaluation.outside_model("test.ranks", version=1, features="score", vectorised=True)
+    def model(frame):
+        return frame["score"] / frame["score"].max()
+
+    fed = federation(FRAME, GAUSSIAN)
+    with pytest.raises(fedsec.InvalidArgument, match="beside other rows"):
+        evaluation.evaluate(fed, score=model, label="y", epsilon=1)
+    assert fed.ledger.epsilon == 0
+
+
+def test_a_server_cannot_choose_how_a_model_is_run():
+    model = evaluation.outside_model("test.fixed", version=1, features="score")(lambda row: 0.5)
+    for change in ({"features": ("y",)}, {"classes": (0, 1, 2)}):
+        subject = Subject(Score(encode_scorer(msgspec.structs.replace(model, **change))))
+        with pytest.raises(fedsec.InvalidArgument, match="other features or classes"):
+            ScoreCounts(subject, ((),)).layout(SCHEMA)
+
+    call = Call("model.test.fixed", 1, codec.encode({}), 1, Clip(l2=1))
+    for body in (codec.encode(RowFunction(call)), codec.encode({})):
+        with pytest.raises(fedsec.InvalidArgument):
+            decode_query(EncodedQuery("model.test.fixed", 1, body))
+
+
+def test_many_classes_are_scored_in_slices_and_one_is_kept(monkeypatch):
+    maps = tuple(Map(0, (0.0, 1.0), (0.1, 0.2 + step / 100)) for step in range(50))
+    model = Calibrated("score", tuple(range(50)), maps)
+    table = Table.from_frame(FRAME, SCHEMA)
+    expected = model.probabilities(table)
+    monkeypatch.setattr(scores, "_ENTRIES_AT_ONCE", 50 * 64)
+    for position in (7, 8):
+        values = Score(encode_scorer(model), position).values(table)
+        np.testing.assert_array_equal(values, expected[:, position])
+        assert table.cache[Score][1].size == len(table)
+
+
+def test_one_row_at_a_time_passes_missing_numbers_as_nan():
+    pipeline = make_pipeline(
+        FunctionTransformer(lambda frame: np.where(np.isnan(frame), 0.5, frame)),
+        LogisticRegression(),
+    ).fit(FRAME[["score"]], FRAME.y)
+    model = evaluation.install_classifier("test.filling", pipeline, version=1, vectorised=False)
+    frame = FRAME[:2].assign(score=[np.nan, 0.5])
+    missing, filled = model.probabilities(Table.from_frame(frame, SCHEMA))
+    assert missing.tolist() == filled.tolist()
