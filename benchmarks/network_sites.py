@@ -15,6 +15,7 @@ import signal
 import socket
 import time
 from collections.abc import Callable, Sequence
+from importlib.metadata import entry_points
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any, Self
@@ -36,6 +37,7 @@ from fedsec.secagg import steps
 FAULTS = ("kill", "kill late", "stall", "cut", "twice", "disk", "oversized", "malformed", "garbled")
 
 _PATIENCE = 120
+_QUERY_MODULES = [point.module for point in entry_points(group="fedsec.queries")]
 _processes = multiprocessing.get_context("forkserver")
 
 
@@ -74,7 +76,7 @@ class Sites:
 
     def start(self, *names: str) -> None:
         """Start these parties, or all, unless they are running; and wake any that has stalled."""
-        _processes.set_forkserver_preload([__name__, "fedsec.protocols.analytics.queries"])
+        _processes.set_forkserver_preload([__name__, *_QUERY_MODULES])
         for name in names or self.names:
             if name in self.processes and self.processes[name].is_alive():
                 self.signal(name, signal.SIGCONT)

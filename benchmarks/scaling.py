@@ -211,11 +211,11 @@ def _server_costs(parties: int) -> tuple[float, float]:
 def sockets() -> None:
     """The server's CPU for a call of 100 entries, and its resident memory, over real TLS."""
     found = []
-    for parties in (10, 60):
+    for parties in (10, 40):
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
             found.append(fresh.submit(_server_costs, parties).result())
         print(f"{parties} parties: {found[-1][0]:.1f} ms a call; {found[-1][1]:.1f} MB more")
-    milliseconds, megabytes = np.subtract(found[1], found[0]) / 50
+    milliseconds, megabytes = np.subtract(found[1], found[0]) / 30
     print(f"Each further party: {milliseconds:.2f} ms a call, and {megabytes:.2f} MB")
 
 
