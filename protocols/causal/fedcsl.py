@@ -29,8 +29,8 @@ from fedsec.protocols.causal.queries import (
 )
 from fedsec.protocols.causal.variables import Variable
 
-_NOISY_CAP = 4
-_GAIN = math.sqrt(2)  # fills the clip when variables have two neighbours on average
+_NOISY_CAP = 3  # a small party's further neighbours are mostly false
+_GAIN = math.sqrt(_NOISY_CAP / 2)  # fills the clip when variables have two neighbours on average
 _WEIGHT_SHARE, _SCORES_SHARE = 0.01, 0.79  # the rest orients the edges
 _LEAST_SUPPORT, _MARGIN, _DEVIATIONS = 0.15, 0.10, 2
 

@@ -71,7 +71,7 @@ def graph_numbers(graph):
 def fit(fed, epsilon):
     with fed.plan(epsilon=epsilon) as plan:
         graph = causal.learn(plan, columns=["group", "y"], require=[("group", "y")], share=0.5)
-        return graph.fit(plan, share=0.5)
+        return np.concatenate([table.values.ravel() for table in graph.fit(plan, share=0.5).cpds])
 
 
 QUERIES = {
@@ -87,10 +87,5 @@ QUERIES = {
 PROTOCOLS = [
     Protocol("pooled", "causal.learn", learner("pooled"), graph_numbers),
     Protocol("fedcsl", "causal.learn", learner("fedcsl"), graph_numbers),
-    Protocol(
-        "fit",
-        "causal.Graph.fit",
-        fit,
-        lambda network: np.concatenate([table.values.ravel() for table in network.cpds]),
-    ),
+    Protocol("fit", "causal.Graph.fit", fit, np.ravel),
 ]
