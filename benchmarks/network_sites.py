@@ -15,6 +15,7 @@ import signal
 import socket
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from importlib.metadata import entry_points
 from multiprocessing.process import BaseProcess
 from pathlib import Path
@@ -79,7 +80,8 @@ class Sites:
         _processes.set_forkserver_preload([__name__, *_QUERY_MODULES])
         for name in names or self.names:
             if name in self.processes and self.processes[name].is_alive():
-                self.signal(name, signal.SIGCONT)
+                with suppress(ProcessLookupError):  # just dead; the next call restarts it
+                    self.signal(name, signal.SIGCONT)
                 continue
             arguments = self.root / name, self._orders[name]
             self.processes[name] = _processes.Process(target=_serve, args=arguments, daemon=True)
