@@ -18,6 +18,8 @@ _NEGATIVES, _POSITIVES = np.eye(2)[:, :, None]
 _COMPARABLE = 1 / 3
 # A trend that accounts for more than this share of the worst case is too steep to trust.
 _STEEP = 1 / 5
+# Even an exact AUC differs from another program's in its last bits.
+_ROUNDING = 1e-12
 
 # Each ratio's numerator and denominator, as weights on [[TN, FP], [FN, TP]].
 RATIOS = {
@@ -77,8 +79,8 @@ def auc(histogram: Histogram, *, worst_case: bool = False) -> Reading:
     noise = histogram.deviation((np.array([positives @ pairs, pairs @ negatives]) - value) / totals)
 
     trusted = trend.any(axis=1) & (np.abs(correction) <= _STEEP * room) & (not worst_case)
-    below = np.where(trusted, np.abs(correction), room + correction).sum()
-    above = np.where(trusted, np.abs(correction), room - correction).sum()
+    below = np.where(trusted, np.abs(correction), room + correction).sum() + _ROUNDING
+    above = np.where(trusted, np.abs(correction), room - correction).sum() + _ROUNDING
     # Rows fall at random around the trend: the variance of the Mann–Whitney statistic.
     rows = np.maximum(histogram.counts, 0).sum(axis=0)
     scatter = (2 * room * (rows + 1) / 12)[trusted].sum() / totals.prod()

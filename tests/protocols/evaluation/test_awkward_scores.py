@@ -75,3 +75,11 @@ def test_ties_never_add_buckets(buckets, integer):
     options = {"score": "score", "label": "y", "buckets": buckets, "epsilon": math.inf}
     assert len(evaluation.evaluate(fed, **options).histogram) <= buckets
     assert np.isfinite(evaluation.calibrate(fed, **options).predict_proba(frame)).all()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_an_exact_interval_allows_for_rounding(seed):
+    frame = rows(shape="tied", seed=seed)
+    result = evaluation.evaluate(federation(frame), score="score", label="y", epsilon=math.inf)
+    low, high = result.auc.interval()
+    assert low < roc_auc_score(frame.y, frame.score) < high < low + 1e-9

@@ -196,7 +196,8 @@ def test_all_positives_at_one_party():
 @pytest.mark.parametrize("method", METHODS)
 def test_a_column_with_one_possible_value_is_all_ties(method):
     schema = fedsec.Schema({"score": fedsec.Numeric(3, 3), "y": SCHEMA["y"]})
-    assert exactly(rows(100).assign(score=3), schema, method=method).auc.interval() == (0.5, 0.5)
+    result = exactly(rows(100).assign(score=3), schema, method=method)
+    assert result.auc.interval() == pytest.approx((0.5, 0.5), abs=1e-9)
 
 
 def test_thresholds_beyond_the_scores():
