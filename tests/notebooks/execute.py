@@ -89,7 +89,8 @@ def execute(site, tmp_path, tmp_path_factory):
 def test_a_notebook_runs_draws_and_leaves_no_files(execute, tmp_path, path):
     outputs = execute(nbformat.read(path, as_version=4).cells)
     assert any("image/png" in output.get("data", {}) for output in outputs)
-    assert list(tmp_path.iterdir()) == []
+    # Hypothesis, which check_sensitivity runs, keeps a cache in the current folder.
+    assert {file.name for file in tmp_path.iterdir()} <= {".hypothesis"}
 
 
 def test_a_warning_fails_a_notebook(execute):
