@@ -114,9 +114,8 @@ def _row_sums(terms: NDArray[N]) -> NDArray[N]:
     Left to itself numpy picks an order by the batch's size and layout. One row could then change
     the last bit of another's norm, and with it how that row is rounded.
     """
-    if terms.shape[1] <= _NARROW:
-        return reduce(np.add, terms.T)
-    sums: NDArray[N] = np.ascontiguousarray(terms).sum(axis=1)
+    narrow = terms.shape[1] <= _NARROW
+    sums: NDArray[N] = reduce(np.add, terms.T) if narrow else np.ascontiguousarray(terms).sum(1)
     return sums
 
 
