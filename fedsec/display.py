@@ -24,6 +24,11 @@ def format_number(value: float) -> str:
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
 
 
+def counted(number: int, noun: str, plural: str = "") -> str:
+    """A number with its noun, as in "1 party" or "1,200 parties"."""
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
 class Displayed:
     """Gives `repr` and notebook HTML to a class that defines `summary`."""
 

@@ -21,7 +21,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run `fedsec` with these arguments, or else the process's, and return its exit code."""
     arguments = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     try:
-        return int(_application()(arguments, prog_name="fedsec", standalone_mode=False) or 0)
+        return int(application()(arguments, prog_name="fedsec", standalone_mode=False) or 0)
     except _UsageError as error:
         command = error.ctx.command_path if error.ctx else "fedsec"
         fault: BaseException = InvalidArgument(
@@ -32,7 +32,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return int(Report("--json" in arguments).finish(fault))
 
 
-def _application() -> typer.Typer:
+def application() -> typer.Typer:
+    """The program with all its commands."""
     app = typer.Typer(
         add_completion=False,
         pretty_exceptions_enable=False,  # they can show local variables, which may hold rows

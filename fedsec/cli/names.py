@@ -45,14 +45,23 @@ def category(schema: Schema, name: str, typed: str) -> Category | None:
     return matches[0]
 
 
-def narrowed(federation: Federation, conditions: Iterable[str] | None) -> Federation:
+def narrowed(federation: Federation, texts: Iterable[str] | None) -> Federation:
     """The rows that meet every condition, each written as `--where` takes it."""
-    schema = federation.schema
-    for text in conditions or ():
-        name, operator, operand = _split(schema, text)
-        read = _numbers if isinstance(schema[name], Numeric) else _categories
-        federation = federation.where({name: read(schema, name, operator, operand)})
+    for text in texts or ():
+        federation = federation.where(conditions(federation.schema, [text]))
     return federation
+
+
+def conditions(schema: Schema, texts: Iterable[str]) -> dict[str, object]:
+    """What `Federation.where` takes, from conditions that each name another column."""
+    found: dict[str, object] = {}
+    for text in texts:
+        name, operator, operand = _split(schema, text)
+        if name in found:
+            raise InvalidArgument(f"{name!r} has two conditions. Write a range: 18..65.")
+        read = _numbers if isinstance(schema[name], Numeric) else _categories
+        found[name] = read(schema, name, operator, operand)
+    return found
 
 
 def alike(schema: Schema, typed: str) -> list[str]:

@@ -15,7 +15,7 @@ import numpy as np
 from fedsec import codec
 from fedsec.accounting import Budget, Ledger, exact
 from fedsec.data import Schema
-from fedsec.display import Displayed, Summary
+from fedsec.display import Displayed, Summary, counted
 from fedsec.errors import InvalidArgument, RoundAborted
 from fedsec.federation.account import Account
 from fedsec.federation.conditions import condition
@@ -59,14 +59,17 @@ class Federation(Displayed):
 
     @property
     def schema(self) -> Schema:
+        """The public columns that every party shares."""
         return self.server.terms.schema
 
     @property
     def budget(self) -> Budget:
+        """The budget by which calls are priced: the least, if the parties' differ."""
         return self.server.terms.budget
 
     @property
     def threat(self) -> Threat:
+        """What the noise and the masks must withstand."""
         return self.server.terms.threat
 
     @property
@@ -81,6 +84,7 @@ class Federation(Displayed):
 
     @property
     def transcript(self) -> Transcript:
+        """The server's record of this run."""
         return self.server.transcript
 
     @property
@@ -276,10 +280,11 @@ class Federation(Displayed):
         self.close()
 
     def summary(self) -> Summary:
-        title = f"Federation of {len(self._members):,} parties and {len(self.schema):,} columns"
+        parties = counted(len(self._members), "party", "parties")
+        title = f"Federation of {parties} and {counted(len(self.schema), 'column')}"
         notes = [repr(self.budget), repr(self.threat), f"Unit of privacy: a {self.schema.unit}"]
         if self._view:
-            notes.append(f"Rows: those that meet {len(self._view)} condition(s)")
+            notes.append(f"Rows: those that meet {counted(len(self._view), 'condition')}")
         if modes := weaker_modes(self.server.terms, self.transcript.opening.modes, noisy=True):
             notes.append(f"WEAKER: {', '.join(modes)}")
         return Summary(title, notes=tuple(notes))
@@ -393,8 +398,6 @@ def _report_charges(error: RoundAborted, charged: dict[str, float]) -> None:
     error.charged = charged
     report = "Nothing was charged."
     if charged:
-        report = (
-            f"Charges kept: up to epsilon {max(charged.values()):.4g} at up to {len(charged):,} "
-            f"{'party' if len(charged) == 1 else 'parties'}."
-        )
+        parties = counted(len(charged), "party", "parties")
+        report = f"Charges kept: up to epsilon {max(charged.values()):.4g} at up to {parties}."
     error.args = (f"{error} {report}",)

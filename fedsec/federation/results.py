@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedsec.accounting import Budget, Noise
-from fedsec.display import Displayed, Summary, format_number
+from fedsec.display import Displayed, Summary, counted, format_number
 from fedsec.federation.header import Part
 
 
@@ -40,6 +40,7 @@ class Cost(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def delta(self) -> float:
+        """The budget's delta, at which `epsilon` is stated."""
         return self.budget.delta
 
     @property
@@ -55,7 +56,7 @@ class Cost(msgspec.Struct, frozen=True, kw_only=True):
             delta = f", delta {self.delta:g}" if self.delta else ""
             relation = "replacing" if self.budget.neighbours == "replace" else "adding or removing"
             privacy = f"epsilon {self.epsilon:.4g}{delta} for {relation} a {self.unit}"
-        rounds = f"{self.rounds:,} round{'' if self.rounds == 1 else 's'}"
+        rounds = counted(self.rounds, "round")
         traffic = f"{self.bytes_sent:,} bytes sent a party"
         modes = f"; WEAKER: {', '.join(self.modes)}" if self.modes else ""
         return f"Cost: {privacy}; {rounds}; {traffic}{modes}"

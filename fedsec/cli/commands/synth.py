@@ -1,8 +1,7 @@
 """`fedsec synth`: a synthetic table from the parties' rows, or from a saved model."""
 
-from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, Self, cast
+from typing import Annotated, Any
 
 import typer
 
@@ -80,7 +79,9 @@ def synth(
         report.show(fitted, tables=fitted.tables, noisy_rows=fitted.total)
         report.save(model, fitted.save)
         if out is not None:
-            frame = fitted.sample(rows, given=_conditions(fitted.schema, given or ()), seed=seed)
+            frame = fitted.sample(
+                rows, given=names.conditions(fitted.schema, given or ()), seed=seed
+            )
             report.record(rows=len(frame))
             report.save(out, lambda path: write(frame, path))
         report.plot(plot, fitted.plot)
@@ -108,7 +109,7 @@ def synth(
             )
         with connected(config, where=where, outputs=outputs) as fed:
             schema = fed.schema
-            _conditions(schema, given or ())
+            names.conditions(schema, given or ())
             if quality is not None:
                 fed.budget.cost(epsilon=quality)
             workload = dict(_marginal(schema, text) for text in marginal) if marginal else None
@@ -118,7 +119,9 @@ def synth(
                 target=None if target is None else names.column(schema, target),
                 method=method.lower(),
                 edges=dict(_edges(schema, text) for text in edges or ()),
-                impossible=[_conditions(schema, rule.split(" & ")) for rule in impossible or ()],
+                impossible=[
+                    names.conditions(schema, rule.split(" & ")) for rule in impossible or ()
+                ],
                 max_cells=max_cells,
                 rounds=rounds,
                 participation=participation,
@@ -129,25 +132,6 @@ def synth(
             if quality is not None:
                 found = synthesis.quality(fed, fitted, workload=workload, epsilon=quality)
                 report.show(found, key="quality")
-
-
-class _Conditions(dict[str, object]):
-    """Takes a federation's place, to collect what `--where` syntax would narrow it by."""
-
-    schema: Schema
-
-    def where(self, condition: dict[str, object]) -> Self:
-        if repeated := self.keys() & condition.keys():
-            raise InvalidArgument(f"{repeated.pop()!r} has two conditions. Write a range: 18..65.")
-        self.update(condition)
-        return self
-
-
-def _conditions(schema: Schema, texts: Iterable[str]) -> dict[str, object]:
-    found = _Conditions()
-    found.schema = schema
-    names.narrowed(cast(Any, found), texts)
-    return found
 
 
 def _numbers_after_colon(text: str, example: str) -> tuple[str, list[float]]:
