@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
-from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
 import msgspec
@@ -24,7 +22,8 @@ from fedsec.data.columns import (
     settle_flags,
 )
 from fedsec.data.destination import replacing
-from fedsec.errors import FormatError, SchemaError
+from fedsec.data.toml_files import load_toml
+from fedsec.errors import SchemaError
 from fedsec.limits import MAX_COLUMNS, MAX_ROWS, check_limit
 
 T = TypeVar("T")
@@ -188,19 +187,7 @@ class Schema(_SchemaOptions, frozen=True, dict=True):
     @classmethod
     def load(cls, path: codec.PathLike) -> Schema:
         """Read what `save` wrote."""
-        try:
-            content = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
-            stamp = msgspec.convert(content, codec.Stamp)
-        except OSError as error:
-            raise FormatError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-        except msgspec.ValidationError:
-            raise FormatError(
-                f'{path} must begin with the lines format = "{_FORMAT}" and version = {_VERSION}.'
-            ) from None
-        except (UnicodeError, tomllib.TOMLDecodeError) as error:
-            raise FormatError(f"{path} is not TOML in UTF-8: {error}. Correct it.") from None
-        stamp.require(_FORMAT, _VERSION, path)
-        del content["format"], content["version"]
+        content = load_toml(path, dict[str, Any], format=_FORMAT, version=_VERSION)
         try:
             return cls.from_dict(content)
         except SchemaError as error:

@@ -59,7 +59,8 @@ class OnCluster:
             placed = ((recipe.position, _portable(recipe)) for recipe in recipes)
             batches = self._batches(placed, lambda _: 0)
             loads = ((shard, ([recipe for _, recipe in batch],)) for shard, batch in batches)
-            for warning in itertools.chain.from_iterable(self._map(Shard.load, loads)):
+            caught = list(self._map(Shard.load, loads))  # all, or a thread might catch ours again
+            for warning in itertools.chain.from_iterable(caught):
                 warnings.warn(warning, stacklevel=3)
         except BaseException:
             self.close()

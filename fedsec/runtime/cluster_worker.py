@@ -30,6 +30,8 @@ from fedsec.secagg import combine_masked
 
 _IMPORT = uuid.uuid4()
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+# Two threads inside `catch_warnings` at once can silence their process's warnings for good.
+_CATCHING = threading.Lock()
 
 
 def this_process() -> tuple[uuid.UUID, int]:
@@ -67,7 +69,7 @@ class Shard:
 
     def load(self, recipes: Sequence[Recipe]) -> list[Warning]:
         """Build these parties, and return the warnings that their tables gave."""
-        with warnings.catch_warnings(record=True) as caught:
+        with _CATCHING, warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             self._parties |= {recipe.position: recipe.build(self._terms) for recipe in recipes}
         return [each.message for each in caught if isinstance(each.message, Warning)]

@@ -10,8 +10,8 @@ from msgspec import Meta, Struct
 
 from fedsec.accounting import Budget
 from fedsec.codec import PathLike
+from fedsec.data.toml_files import load_toml, save_toml
 from fedsec.errors import FormatError
-from fedsec.runtime.toml_files import load_toml, save_toml
 from fedsec.secagg import Roster, Threat
 
 FILE_NAME = "federation.toml"

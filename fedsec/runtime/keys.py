@@ -38,3 +38,12 @@ def load_identity(path: Path) -> Identity:
     if not isinstance(key, Ed25519PrivateKey):
         raise FormatError(f"{path} holds no Ed25519 key in PEM. Restore it from a copy.")
     return Identity(key.private_bytes_raw())
+
+
+def require_private(path: Path) -> None:
+    """Refuse a key that other users of this machine can read or replace."""
+    if os.name == "posix" and path.stat().st_mode & 0o077:
+        raise FormatError(
+            f"{path} is open to other users of this machine. Run `chmod 600 {path}`, and replace "
+            "the key if anyone may have read it."
+        )

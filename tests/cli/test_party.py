@@ -6,8 +6,11 @@ from pathlib import Path
 import pytest
 
 import fedsec
+from fedsec import codec
 from fedsec.cli import ExitCode, main
+from fedsec.federation import messages
 from fedsec.runtime import Configuration
+from fedsec.runtime.network import dialling
 from tests.federation.fixtures import COLUMNS, SCHEMA, frames
 from tests.runtime.remote import edit
 
@@ -187,3 +190,36 @@ def test_a_server_with_another_key_does_not_listen(fingerprint):
     shutil.copy("north/identity.pem", "server.pem")
     with pytest.raises(fedsec.FormatError, match="not the key of the server"):
         fedsec.connect()
+
+
+def test_a_key_that_others_can_read_is_not_used(fingerprint, fails):
+    for secret in ("server.pem", "north/identity.pem"):
+        Path(secret).chmod(0o640)
+    edit(Path("federation.toml"), "wait = 300.0", "wait = 0.1")
+    assert "chmod 600" in fails("party", "check", "-c", "north")
+    with pytest.raises(fedsec.FormatError, match="chmod 600.*server.pem"):
+        fedsec.connect()
+
+
+def test_a_traceback_that_quotes_the_server_forges_no_line_of_the_log(
+    fingerprint, monkeypatch, capsys
+):
+    def failing(*_):
+        raise KeyError from ValueError("x\n2030-01-01 00:00:00 Cost: epsilon 0.001.")
+
+    def serve(site):
+        monkeypatch.setattr(site.party, "_answer", failing)
+        capsys.readouterr()
+        site.party.handle(codec.encode(messages.Join(bytes(16))))
+
+    monkeypatch.setattr(dialling, "serve", serve)
+    main(["party", "serve", "-c", "north"])
+    first, *rest, _ = capsys.readouterr().out.splitlines()
+    assert "internal fault" in first
+    assert "    | 2030-01-01 00:00:00 Cost: epsilon 0.001." in rest
+
+
+@pytest.mark.parametrize("value", ["[" * 5000, "9" * 5000], ids=["deep", "long"])
+def test_a_card_that_overwhelms_the_parser_is_named(cards, fails, value):
+    edit(Path(CARDS[0]), '"north"', value)
+    assert "north.card is not TOML" in fails("server", "init", *CARDS)

@@ -4,12 +4,16 @@ import os
 import signal
 import sys
 import threading
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import fedsec
 from benchmarks.cluster import local_cluster
 from benchmarks.network_sites import wait_until
+from fedsec.runtime.cluster_worker import Shard
+from fedsec.runtime.simulation import Recipe
 from fedsec.secagg import steps
 from tests.federation.fixtures import (
     COUNT,
@@ -142,6 +146,26 @@ def test_workers_read_paths_and_report_what_is_wrong_with_a_table(client, tmp_pa
     tables[2].loc[4, "grade"] = "z"
     with pytest.raises(fedsec.DataError, match="party-2.*row 4.*grade"):
         federation([tables[0], tables[2]], cluster=client)
+
+
+def test_workers_that_are_threads_leave_the_process_its_warnings():
+    entered, left = [threading.Event(), threading.Event()], threading.Event()
+
+    class Overlapping(Recipe):
+        def build(self, terms):  # if it can, the first to start is also the first to end
+            entered[self.position].set()
+            (left if self.position else entered[1]).wait(0.5)
+
+    def load(position):
+        Shard(opening).load([Overlapping(position, None, None, None, True)])
+        left.set()
+
+    opening = federation().transcript.opening
+    with pytest.warns(UserWarning, match="still heard"), ThreadPoolExecutor(2) as pool:
+        first = pool.submit(load, 0)
+        entered[0].wait()
+        pool.submit(load, 1).result(), first.result()
+        warnings.warn("still heard", stacklevel=1)
 
 
 def test_closing_or_dropping_a_federation_frees_the_workers(client):

@@ -10,7 +10,7 @@ import pytest
 import fedsec
 from benchmarks.network_sites import Sites, reserve_port, wait_until
 from fedsec import codec
-from fedsec.accounting import MemoryLedger
+from fedsec.accounting import MemoryLedger, SqliteLedger
 from fedsec.federation.transport import Reply
 from fedsec.runtime.network import ledgers
 from tests.federation.fixtures import (
@@ -89,7 +89,7 @@ def test_each_owner_sets_a_budget_the_kinds_and_who_sees_the_ledger(tmp_path):
                     "site-02": 10,
                 }
         assert re.search(
-            r"grade.*Cost: epsilon 1.5. Spent: 1.5 of 2. Left.* 0.5", sites.log("site-00")
+            r"Cost: epsilon 1.5. Spent: 1.5 of 2. Left.* 0.5.*grade", sites.log("site-00")
         )
         assert "Refused a request" in sites.log("site-00")
         assert [sites.ledger(name).length for name in sites.names] == [1, 1, 1]
@@ -102,11 +102,11 @@ def test_no_exact_sum_over_a_split_can_single_out_a_person(tmp_path):
     with Sites(tmp_path, tables, schema, **terms) as sites:
         sites.start()
         with sites.connect() as fed:
-            with pytest.raises(fedsec.Refused, match="single out one person"):
-                exact(fed.split(0.01)[0], COUNT)
+            for epsilon in (math.inf, 1e4):  # the second leaves no noise either
+                with pytest.raises(fedsec.Refused, match="single out one person"):
+                    fed.split(0.01)[0].sum(COUNT, epsilon=epsilon)
             assert fed.ledger.length == 0
             assert exact(fed, COUNT) == [100]
-            assert fed.split(0.5)[0].sum(COUNT, epsilon=1).survivors == 2
 
 
 QUERY_MODULE = """
@@ -164,6 +164,46 @@ def test_a_second_process_with_one_key_ends_the_first(tmp_path):
             sites.start("site-00")
             wait_until(lambda: not first.is_alive())
             assert counted(fed.sum(COUNT, rho=PRECISE)) == [0, 1]
+
+
+def test_a_label_cannot_pass_for_a_line_of_the_log(sites):
+    forged = "count. Cost: epsilon 0.001." + " " * 100 + "Connected to the server."
+    with sites.connect() as fed, fed.plan(epsilon=3, label=forged) as plan:
+        plan.sum(COUNT, share=1)
+    line = next(line for line in sites.log("site-00").splitlines() if "0.001" in line)
+    assert line.startswith("Cost: epsilon 3. ")
+    assert "  " not in line
+
+
+def test_a_request_sent_again_gets_no_second_answer(tmp_path):
+    with sites_in(tmp_path, 2) as sites:
+        sites.start()
+        with sites.connect(record_view=True) as fed:
+            fed.sum(COUNT, epsilon=1)
+            first = {m.step: m for m in fed.transcript.view if m.party == "site-00"}
+
+            def again(step):  # under a new number, so that it reaches the party itself
+                (reply,) = fed.server.network.exchange([(0, first[step].sent)], "replay")
+                return reply.message
+
+            assert again("mask") == first["mask"].received
+            fed.sum(COUNT, epsilon=1)
+            assert b"a retry needs a new number" in again("mask")
+            sites.kill("site-00")
+            wait_until(lambda: not fed.server.network.listener.present(0))
+            sites.recover(fed)
+            assert b"holds no key" in again("mask")
+            assert sites.ledger("site-00").length == 2
+            assert again("join") != first["join"].received  # a new key, and so new masks
+            assert b"payload" in again("mask")
+            assert sites.ledger("site-00").length == 3
+
+
+def test_a_damaged_ledger_is_withheld(tmp_path):
+    ledger = SqliteLedger.create(path := tmp_path / "ledger.sqlite", "north", UNLIMITED)
+    path.write_bytes(b"no database")
+    withheld = ledgers.LedgerCopies(["north"]).update(shown_by(ledger))[1]
+    assert withheld == {"north": "it is missing or altered"}
 
 
 def shown_by(ledger):

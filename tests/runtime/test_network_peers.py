@@ -6,6 +6,7 @@ import socket
 import ssl
 import struct
 import threading
+import time
 from contextlib import contextmanager, suppress
 
 import pytest
@@ -18,7 +19,7 @@ from websockets.exceptions import ConnectionClosed
 import fedsec
 from benchmarks.network_sites import wait_until
 from fedsec.runtime import Configuration
-from fedsec.runtime.network import certificates, wire
+from fedsec.runtime.network import certificates, dialling, wire
 from fedsec.runtime.network.enrolment import create_party, create_server
 from fedsec.runtime.network.settings import Card
 from fedsec.runtime.network.site import load_site
@@ -137,8 +138,9 @@ def head(number, length, offset=0, subject=0):
         (bytes(2**19), "an oversized message"),
         (head(0, 5) + b"\xc1\x1b[2J", "malformed message"),
         (head(0, 100, 50) + bytes(50), "a malformed message, whose pieces"),
+        ([head(0, 1), b"", b"x"], "a malformed message, in several frames"),
     ],
-    ids=["claimed", "sent", "garbage", "gap"],
+    ids=["claimed", "sent", "garbage", "gap", "frames"],
 )
 def test_a_bad_greeting_is_refused(sites, piece, cause):
     async def greet():
@@ -200,6 +202,55 @@ def test_a_party_survives_a_server_that_sends_bad_messages(tmp_path):
             assert counted(fed.sum(COUNT, rho=PRECISE)) == [0, 1]
 
 
+@contextmanager
+def dialling_here(site):
+    """A party on a thread of this process, where a test can shorten its patience."""
+    loop = asyncio.new_event_loop()
+    task = loop.create_task(dialling._keep_dialling(site))
+    thread = threading.Thread(target=loop.run_until_complete, args=[asyncio.wait([task])])
+    thread.start()
+    try:
+        yield
+    finally:
+        loop.call_soon_threadsafe(task.cancel)
+        thread.join()
+        loop.close()
+
+
+def test_a_party_leaves_a_silent_server_but_not_because_it_was_computing(tmp_path, monkeypatch):
+    monkeypatch.setattr(dialling, "_PING_SECONDS", 0.2)
+    answers, connections, working = [], [], threading.Event()
+    with sites_in(tmp_path, 2) as sites:
+        site = load_site(tmp_path / "site-00")
+        handle = site.party.handle
+
+        def slow(message):
+            working.set()
+            time.sleep(2 * (message == b"slow"))
+            return handle(message)
+
+        async def behave(connection):
+            connections.append(connection)
+            if len(connections) > 1:
+                return
+            await wire.greet(connection, site.party.terms)
+            connection.transport.pause_reading()  # so a ping is under way as the work starts
+            await asyncio.sleep(0.3)
+            for number, question in enumerate([b"slow", b"quick"], start=1):
+                await wire.send(connection, wire.Message(number, wire.Subject.PROTOCOL, question))
+                await asyncio.to_thread(working.wait, 120)
+                connection.transport.resume_reading()
+                answers.append(await wire.receive(connection, number, 2**14))
+            connection.transport.pause_reading()
+            await asyncio.to_thread(wait_until, lambda: len(connections) > 1)
+            connection.transport.abort()
+
+        monkeypatch.setattr(site.party, "handle", slow)
+        with rogue_server(sites, behave), dialling_here(site):
+            wait_until(lambda: len(connections) > 1)
+    assert [answer.number for answer in answers] == [1, 2]
+
+
 def test_waiting_ends_with_the_names_of_the_missing(tmp_path):
     with sites_in(tmp_path, 2) as sites:
         edit(sites.config, "wait = 120.0", "wait = 0.1")
@@ -216,10 +267,10 @@ class Recorded:
     async def send(self, piece):
         self.pieces.append(piece)
 
-    async def recv(self, decode):
+    async def recv_streaming(self, decode):
         if not self.pieces:
             raise EOFError
-        return self.pieces.pop(0)
+        yield self.pieces.pop(0)
 
 
 @pytest.mark.parametrize("length", [0, 1, 2**18, 2**18 + 1, 3 * 2**18])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import ssl
+from contextlib import suppress
 
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidMessage, WebSocketException
@@ -17,7 +18,8 @@ from fedsec.runtime.network.certificates import tls_context
 from fedsec.runtime.network.site import Site, log
 
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.05, 1.0
-_PING_SECONDS = 60  # without a pong for so long, the server is taken to be gone
+_PING_SECONDS = 10
+_PONG_WAITS = 6  # of that length, after which the server is taken to be gone
 
 
 def serve(site: Site) -> None:
@@ -36,14 +38,14 @@ async def _keep_dialling(site: Site) -> None:
         try:
             async with connect(
                 f"wss://{place}",
-                host=server.host,  # given apart, these two also rule out redirects
+                host=server.host,  # given apart, these two also rule out a redirect elsewhere
                 port=server.port,
                 ssl=context,
                 proxy=None,
                 user_agent_header=None,
-                ping_timeout=_PING_SECONDS,
                 **wire.OPTIONS,
             ) as connection:
+                watching = asyncio.create_task(_watch(connection))
                 try:
                     async with asyncio.timeout(wire.HANDSHAKE_SECONDS):
                         await wire.greet(connection, site.party.terms)
@@ -53,6 +55,8 @@ async def _keep_dialling(site: Site) -> None:
                 except ProtocolError as error:
                     await wire.hang_up(connection, wire.printable(error))
                     raise
+                finally:
+                    watching.cancel()
         except (OSError, EOFError, ValueError, WebSocketException, ProtocolError) as error:
             if (
                 isinstance(error, ConnectionClosed)
@@ -60,13 +64,31 @@ async def _keep_dialling(site: Site) -> None:
                 and error.rcvd.code == wire.REPLACED
             ):
                 raise InvalidArgument(
-                    f"Another process has joined as {site.settings.name}, so this one stops. If "
-                    "it is not yours, the party's key has been copied: tell the analyst."
+                    f"The server says that another process has joined as {site.settings.name}, so "
+                    "this one stops. If that is not yours, the party's key may have been copied: "
+                    "tell the analyst."
                 ) from None
             if (news := _explain(error, place)) != last_news:
                 log.info("%s", last_news := news)
         await asyncio.sleep(pause)
         pause = min(2 * pause, _LONGEST_PAUSE)
+
+
+async def _watch(connection: ClientConnection) -> None:
+    """Cut a line that has gone dead.
+
+    Patience is counted in waits, and not against a deadline. Computing blocks this loop, and
+    however long it takes, it uses up only one.
+    """
+    with suppress(ConnectionClosed):
+        while True:
+            await asyncio.sleep(_PING_SECONDS)
+            pong = asyncio.ensure_future(await connection.ping())
+            for _ in range(_PONG_WAITS):
+                await asyncio.wait([pong], timeout=_PING_SECONDS)
+            if not pong.done():
+                connection.transport.abort()
+                return
 
 
 async def _answer(connection: ClientConnection, site: Site) -> None:

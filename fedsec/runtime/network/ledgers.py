@@ -14,7 +14,7 @@ from msgspec import Meta, Struct
 from fedsec import codec
 from fedsec.accounting import Charge, Entry, Ledger
 from fedsec.accounting.chain import Chain, Seal
-from fedsec.errors import LedgerError, ProtocolError
+from fedsec.errors import FormatError, LedgerError, ProtocolError
 from fedsec.federation.transport import Reply
 from fedsec.runtime.network.wire import printable
 
@@ -39,7 +39,7 @@ def show(ledger: Ledger | None, question: bytes) -> bytes:
         return codec.encode(Withheld("its owner does not share it"))
     try:
         entries = ledger.entries
-    except LedgerError:
+    except (LedgerError, FormatError):
         return codec.encode(Withheld("it is missing or altered"))
     genesis = Chain(ledger.party, ledger.budget).genesis
     head = entries[-1].hash if entries else genesis

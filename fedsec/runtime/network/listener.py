@@ -24,6 +24,7 @@ from websockets.protocol import State
 from fedsec.errors import FormatError, InvalidArgument, ProtocolError
 from fedsec.federation.header import Terms
 from fedsec.runtime.configuration import RemoteConfiguration
+from fedsec.runtime.keys import require_private
 from fedsec.runtime.network import certificates, wire
 
 T = TypeVar("T")
@@ -161,6 +162,7 @@ class Listener:
                 raise FormatError(f"The certificate of {name} is for another key. Check its card.")
         identity = root / self._endpoint.identity
         ours = certificates.certified_key(certificates.stored_certificate(identity), str(identity))
+        require_private(identity)
         if ours != certificates.certified_key(self._endpoint.certificate, "the server"):
             raise FormatError(
                 f"{identity} is not the key of the server that the parties trust. Restore that one."
@@ -194,7 +196,6 @@ class Listener:
                 ssl=self._context,
                 origins=[None],
                 server_header=None,
-                ping_interval=None,  # a party that is computing answers no ping
                 backlog=len(self._parties) + 100,
                 **wire.OPTIONS,
             )

@@ -10,9 +10,9 @@ from msgspec import Meta, Struct
 from fedsec.accounting import Budget
 from fedsec.codec import PathLike
 from fedsec.data import Dialect
+from fedsec.data.toml_files import load_toml, save_toml
 from fedsec.errors import FormatError
 from fedsec.runtime import configuration
-from fedsec.runtime.toml_files import load_toml, save_toml
 
 FILE_NAME = "party.toml"
 NAME_PATTERN = r"\w(?:[\w .-]{0,98}\w)?"

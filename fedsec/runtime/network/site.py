@@ -20,7 +20,7 @@ from fedsec.federation.party import Party
 from fedsec.federation.registry import installed_kinds
 from fedsec.federation.views import Side
 from fedsec.runtime.configuration import Configuration, Endpoint, RemoteConfiguration
-from fedsec.runtime.keys import load_identity
+from fedsec.runtime.keys import load_identity, require_private
 from fedsec.runtime.ledger_files import open_ledger
 from fedsec.runtime.network.certificates import certified_key
 from fedsec.runtime.network.settings import Settings, locate
@@ -47,23 +47,26 @@ class _LoggedLedger(SqliteLedger):
 
     def charge(self, charge: Charge) -> None:
         super().charge(charge)
-        log.info(
-            "%s. Cost: epsilon %.4g. Spent: %.4g of %g. Left for one more call: %.4g.",
-            printable(charge.description),
+        spent, left = self._chain.spent, self._chain.remaining  # no second look at the file
+        log.info(  # the server has a say in the description, so that comes last
+            "Cost: epsilon %.4g. Spent: %.4g of %g. Left for one more call: %.4g. Asked: %s",
             self.budget.epsilon_of(charge.cost),
-            self.epsilon,
+            self.budget.epsilon_of(spent),
             self.budget.epsilon,
-            self.remaining_epsilon,
+            self.budget.epsilon_within(left),
+            printable(charge.description),
         )
 
 
 class _NetworkedParty(Party):
     def vet(self, header: Header) -> None:
+        # Whatever the round's cost: under no cap, a finite one can also leave no noise.
+        uncapped = self.terms.budget.capacity is None
         splits = any(isinstance(condition, Side) for condition in header.view)
-        if splits and header.cost is None and header.unit == "person":
+        if splits and uncapped and header.unit == "person":
             raise ProtocolError(
-                "It gives no sum without noise over a split: the server knows how identifiers are "
-                "hashed, and could single out one person. Ask with a finite epsilon."
+                "With an infinite budget it gives no sum over a split: the server knows how "
+                "identifiers are hashed, and could single out one person. Ask without the split."
             )
 
 
@@ -79,6 +82,7 @@ def load_site(path: PathLike) -> Site:
     terms = Terms(federation.roster(), schema, federation.threat, settings.budget)
     _check_terms(terms, federation)
     identity = load_identity(root / settings.identity)
+    require_private(root / settings.identity)
     listed = federation.parties.get(settings.name)
     if listed is None or bytes.fromhex(listed.key) != identity.public:
         raise FormatError(

@@ -38,6 +38,7 @@ OPTIONS: dict[str, Any] = {
     "compression": None,
     "max_size": _HEAD.size + _PIECE_BYTES,
     "max_queue": 4,
+    "ping_interval": None,  # a party that is computing neither answers a ping nor reads a pong
     "open_timeout": HANDSHAKE_SECONDS,
     "close_timeout": CLOSING_SECONDS,
     "logger": _quiet,
@@ -70,7 +71,7 @@ async def receive(connection: Connection, least: int, limit: int) -> Message:
     """The next whole message with a number from `least` up, and of at most `limit` bytes."""
     body = bytearray()
     while True:
-        piece = await connection.recv(decode=False)
+        piece = await _one_frame(connection)
         if len(piece) < _HEAD.size:
             raise ProtocolError("a malformed message, with its head cut short")
         number, subject, length, offset = _HEAD.unpack_from(piece)
@@ -85,6 +86,16 @@ async def receive(connection: Connection, least: int, limit: int) -> Message:
         body += memoryview(piece)[_HEAD.size :]
         if len(body) == length:
             return Message(number, subject, bytes(body))
+
+
+async def _one_frame(connection: Connection) -> bytes:
+    """`recv` would collect any number of empty frames, in some releases of websockets."""
+    piece = None
+    async for frame in connection.recv_streaming(decode=False):
+        if piece is not None:
+            raise ProtocolError("a malformed message, in several frames")
+        piece = frame
+    return piece or b""
 
 
 async def greet(connection: Connection, terms: Terms) -> None:
@@ -104,8 +115,8 @@ def overhead(terms: Terms) -> int:
 
 
 def printable(text: object) -> str:
-    """`text`, which may quote a peer, without anything that a terminal would obey."""
-    return "".join(filter(str.isprintable, str(text)[:2000]))
+    """`text`, which may quote a peer, without control codes or padding that mimics a new line."""
+    return " ".join("".join(filter(str.isprintable, str(text)[:2000])).split())
 
 
 def explain(closed: ConnectionClosed) -> str:

@@ -16,16 +16,24 @@ from fedsec.errors import FormatError
 T = TypeVar("T")
 
 
-def load_toml(path: Path, kind: type[T], *, format: str, version: int) -> T:
+def load_toml(path: codec.PathLike, kind: type[T], *, format: str, version: int) -> T:
     """Read a `kind`, or raise a `FormatError` that names the file and the key at fault."""
     try:
-        content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        msgspec.convert(content, codec.Stamp).require(format, version, path)
-        del content["format"], content["version"]
-        return msgspec.convert(content, kind)
+        content = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise FormatError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    except (UnicodeError, tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
+    except (ValueError, RecursionError) as error:
+        raise FormatError(f"{path} is not TOML in UTF-8: {error}. Correct it.") from None
+    try:
+        msgspec.convert(content, codec.Stamp).require(format, version, path)
+    except msgspec.ValidationError:
+        raise FormatError(
+            f'{path} must begin with the lines format = "{format}" and version = {version}.'
+        ) from None
+    del content["format"], content["version"]
+    try:
+        return msgspec.convert(content, kind)
+    except msgspec.ValidationError as error:
         raise FormatError(f"{path} is not a valid {format} file: {error}. Correct it.") from None
 
 
