@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import argparse
 import math
+import sys
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -17,6 +19,7 @@ from benchmarks.common import cpu_seconds, peak_megabytes
 from fedsec.protocols import causal
 
 NETWORKS = ("child", "insurance", "alarm")
+WIDE_NETWORKS = ("hailfinder", "pathfinder", "andes")
 SETTINGS = (  # method, parties, rows, epsilon
     ("fedcsl", 12, 5000, math.inf),
     ("fedcsl", 100, 50_000, 4),
@@ -61,18 +64,27 @@ def scale(seeds: int) -> None:
     print(f"5,000 variables: {f1:.3f} ({shd}) {seconds:.0f} s, at most {peak_megabytes():,.0f} MB")
 
 
-def wide(seeds: int) -> None:
-    for name in ("hailfinder", "pathfinder", "andes"):
+def wide(seeds: int, networks: Sequence[str] = WIDE_NETWORKS) -> None:
+    for name in networks:
         for epsilon in (4, math.inf):
             report((name,), "pooled", 12, 50_000, epsilon, seeds)
 
 
-if __name__ == "__main__":
-    parts = {"targets": (targets, 5), "scale": (scale, 1), "wide": (wide, 1), "paper": (paper, 1)}
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", choices=parts, default="paper")
-    parser.add_argument("--seeds", type=int)
-    arguments = parser.parse_args()
-    run, seeds = parts[arguments.part]
+    parts = parser.add_subparsers()
+    for run, seeds in ((targets, 5), (scale, 1), (wide, 1), (paper, 1)):
+        part = parts.add_parser(run.__name__, argument_default=argparse.SUPPRESS)
+        part.set_defaults(run=run)
+        part.add_argument("--seeds", type=int, default=seeds)
+        if run in (wide, paper):
+            part.add_argument("--networks", nargs="+", metavar="NAME")
+        if run is paper:
+            part.add_argument("--variables", type=int, help="of the generated network")
+    options = vars(parser.parse_args(sys.argv[1:] or ["paper"]))
     warm_up()
-    run(arguments.seeds or seeds)
+    options.pop("run")(**options)
+
+
+if __name__ == "__main__":
+    main()

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+import time
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 
 import matplotlib.pyplot as plt
@@ -21,6 +22,7 @@ from fedsec.protocols.causal.counting import Rows
 from fedsec.protocols.causal.dags import Acyclic
 from fedsec.protocols.causal.knowledge import Edge
 
+NETWORKS = ("child", "insurance", "alarm", "sachs", "pigs", "generated")
 PARTIES = (2, 3, 5, 8, 12)
 SCORES = ("skeleton_f1", "directed_f1", "shd")
 PEER_VARIABLES = 50  # pgmpy takes hours past this
@@ -28,19 +30,13 @@ POOLED_VARIABLES = 500
 Result = tuple[str, int, dict[str, float]]  # the learner, its parties (0: any), and its scores
 
 
-def paper(seeds: int) -> None:
+def paper(seeds: int, networks: Sequence[str] = NETWORKS, variables: int = 5000) -> None:
     """Print each network's table as it is ready, and redraw the plots."""
-    makers: dict[str, Callable[[int], causal.Example]] = {
-        name: lambda seed, name=name: causal.example(name, rows=5000, seed=seed)  # type: ignore[misc]
-        for name in ("child", "insurance", "alarm")
-    }
-    makers["sachs"] = sachs
-    makers["pigs"] = lambda seed: causal.example("pigs", rows=5000, seed=seed)
-    makers["generated"] = lambda seed: generated(5000, rows=5000, seed=seed)
     records = []
-    for network, make in makers.items():
+    for network in networks:
+        start = time.process_time()
         try:
-            examples = [make(seed) for seed in range(seeds)]
+            examples = [draw(network, variables, seed) for seed in range(seeds)]
         except FileNotFoundError as error:
             print(f"Skipping {network}: {error}")
             continue
@@ -50,9 +46,22 @@ def paper(seeds: int) -> None:
                     {"network": network, "learner": learner, "parties": parties} | scores
                 )
         table = pd.DataFrame(records).groupby(["network", "learner", "parties"], sort=False).mean()
-        print(network, table.loc[network].round(2).to_string(), sep="\n", flush=True)
+        heading = f"{network} ({time.process_time() - start:.0f} CPU seconds)"
+        print(heading, table.loc[network].round(2).to_string(), sep="\n", flush=True)
         table.to_csv(result_file("causal.csv"))
         plot(table.reset_index())
+
+
+def draw(network: str, variables: int, seed: int) -> causal.Example:
+    """The rows of one experiment. `variables` is the size of the generated network."""
+    if network == "generated":
+        return generated(variables, rows=5000, seed=seed)
+    return sachs(seed) if network == "sachs" else causal.example(network, rows=5000, seed=seed)
+
+
+def score(edges: list[Edge], truth: list[Edge]) -> dict[str, float]:
+    comparison = causal.compare(edges, truth)
+    return {name: getattr(comparison, name) for name in (*SCORES, "cpdag_shd")}
 
 
 def sachs(seed: int) -> causal.Example:
@@ -69,7 +78,7 @@ def results(example: causal.Example, seed: int) -> Iterator[Result]:
 
     def scored(learn: Callable[..., list[Edge]], *arguments: object) -> dict[str, float]:
         seconds, edges = cpu_seconds(lambda: learn(*arguments))
-        return vars(causal.compare(edges, truth)) | {"seconds": seconds}
+        return score(edges, truth) | {"seconds": seconds}
 
     def federated(fed: fedsec.Federation, weighted: bool | None) -> list[Edge]:
         if weighted is None:
@@ -88,10 +97,10 @@ def results(example: causal.Example, seed: int) -> Iterator[Result]:
             scored(federated, fed, False) | {"seconds": math.nan},
         )
         graphs = [alone(table) for table in tables]
-        each = pd.DataFrame([vars(causal.compare(graph, truth)) for graph in graphs])
+        each = pd.DataFrame([score(graph, truth) for graph in graphs])
         yield "average party", parties, each.mean().to_dict()
         yield "best party", parties, each.loc[each["directed_f1"].idxmax()].to_dict()
-        yield "voting", parties, vars(causal.compare(majority(graphs), truth))
+        yield "voting", parties, score(majority(graphs), truth)
     yield "all data", 0, scored(alone, frame)
     if not large:
         yield (
@@ -139,7 +148,7 @@ def pgmpy_pc(frame: pd.DataFrame) -> list[Edge]:
 
         found = PC(frame).estimate("stable", "chi_square", "dag", n_jobs=1, show_progress=False)
     dag = Acyclic[str]()
-    return [(a, b) if dag.add(a, b) or not dag.add(b, a) else (b, a) for a, b in found.edges]
+    return [dag.add_either_way(*arc) for arc in found.edges]
 
 
 def pgmpy_climb(frame: pd.DataFrame) -> list[Edge]:
@@ -158,13 +167,13 @@ def plot(table: pd.DataFrame) -> None:
         3, len(networks), figsize=size, squeeze=False, layout="constrained"
     )
     for column, network in zip(panels.T, networks, strict=True):
-        for ax, score in zip(column, SCORES, strict=True):
+        for ax, name in zip(column, SCORES, strict=True):
             for learner, rows in table[table["network"] == network].groupby("learner", sort=False):
                 style = {"color": colours[learner], "label": learner}
                 if rows["parties"].any():
-                    ax.plot(rows["parties"], rows[score], ".-", **style)
+                    ax.plot(rows["parties"], rows[name], ".-", **style)
                 else:
-                    ax.axhline(rows[score].item(), linestyle="--", linewidth=1, **style)
+                    ax.axhline(rows[name].item(), linestyle="--", linewidth=1, **style)
             ax.set(xticks=PARTIES, xlim=(1.5, 12.5))
         column[0].set_title(network)
         column[-1].set_xlabel("parties")

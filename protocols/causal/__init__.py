@@ -4,5 +4,6 @@ from fedsec.protocols.causal.comparison import Comparison, compare
 from fedsec.protocols.causal.examples import Example, example
 from fedsec.protocols.causal.graph import Graph, load
 from fedsec.protocols.causal.learning import learn
+from fedsec.protocols.causal.weights import party_weight
 
-__all__ = ["Comparison", "Example", "Graph", "compare", "example", "learn", "load"]
+__all__ = ["Comparison", "Example", "Graph", "compare", "example", "learn", "load", "party_weight"]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Set
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from fedsec.data.columns import list_choices
 from fedsec.display import Displayed, Summary
@@ -11,6 +12,10 @@ from fedsec.errors import InvalidArgument, SchemaError
 from fedsec.protocols.causal.dags import Acyclic, compelled
 from fedsec.protocols.causal.graph import Graph
 from fedsec.protocols.causal.knowledge import Edge, name_pairs
+from fedsec.protocols.causal.plots import draw_differences
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,12 +28,23 @@ class Comparison(Displayed):
             directions open.
         shd: the edges that are missing, extra or reversed, each counted once.
         cpdag_shd: the same between the two graphs' equivalence classes, so 0 for a perfect learner.
+        correct, reversed, extra: the learned arcs that the known graph has, has the other way
+            round, and lacks.
+        missing: the known arcs that the learned graph has in neither direction.
     """
 
     skeleton_f1: float
     directed_f1: float
     shd: int
     cpdag_shd: int
+    correct: tuple[Edge, ...]
+    reversed: tuple[Edge, ...]
+    extra: tuple[Edge, ...]
+    missing: tuple[Edge, ...]
+
+    def plot(self, *, ax: Axes | None = None) -> Axes:
+        """Draw both graphs as one, with the arcs coloured by how they differ."""
+        return draw_differences(self, ax)
 
     def summary(self) -> Summary:
         return Summary(
@@ -50,11 +66,16 @@ def compare(learned: Graph | Iterable[Edge], truth: Graph | Iterable[Edge]) -> C
                 f"The known graph has {name!r}, and the learned one does not. Leave its arcs out, "
                 f"or choose from {list_choices(name, learned.nodes)}."
             )
+    turned = {arc for arc in found if arc[::-1] in known}
     return Comparison(
         skeleton_f1=_f1(set(map(frozenset, found)), set(map(frozenset, known))),
         directed_f1=_f1(found, known),
         shd=_differences(found, known),
         cpdag_shd=_differences(_cpdag(found), _cpdag(known)),
+        correct=_listed(found & known),
+        reversed=_listed(turned),
+        extra=_listed(found - known - turned),
+        missing=_listed(arc for arc in known - found if arc[::-1] not in found),
     )
 
 
@@ -67,6 +88,10 @@ def _arcs(graph: Graph | Iterable[Edge], role: str) -> set[Edge]:
                 f"In {role}, {cause!r} → {effect!r} closes a cycle. Only acyclic graphs compare."
             )
     return set(arcs)
+
+
+def _listed(arcs: Iterable[Edge]) -> tuple[Edge, ...]:
+    return tuple(sorted(arcs, key=str))
 
 
 def _cpdag(arcs: set[Edge]) -> set[Edge]:

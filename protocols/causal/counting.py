@@ -19,6 +19,7 @@ Floats = NDArray[np.float64]
 MAX_LEVELS = 256
 MAX_TABLE_CELLS = 2**16
 _BATCH_CELLS = 2**21
+_BITSET_LEVELS = 32  # with more, a column's bitsets would outgrow the column
 _BLOCK_ROWS = 2048  # their cells fit in the processor's first cache
 _X_LOG_X = np.arange(4096) * np.log(np.arange(4096).clip(1))
 
@@ -39,8 +40,8 @@ class Rows:
     def __init__(self, codes: NDArray[np.uint8], sizes: Ints) -> None:
         self.sizes, self.rows = sizes, codes.shape[1]
         self._codes = np.ascontiguousarray(codes)
-        self._first_bits = np.concatenate([[0], np.cumsum(sizes)])
-        packed = np.zeros((sizes.sum(), -(-self.rows // 64) * 8), np.uint8)
+        self._first_bits = np.concatenate([[0], np.cumsum(sizes * (sizes <= _BITSET_LEVELS))])
+        packed = np.zeros((self._first_bits[-1], -(-self.rows // 64) * 8), np.uint8)
         for column, (low, high) in zip(codes, pairwise(self._first_bits), strict=True):
             levels = np.arange(high - low, dtype=np.uint8)[:, None]
             packed[low:high, : -(-self.rows // 8)] = np.packbits(column == levels, axis=1)

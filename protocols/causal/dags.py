@@ -34,6 +34,13 @@ class Acyclic(Generic[V]):
         self._children[cause].append(effect)
         return True
 
+    def add_either_way(self, cause: V, effect: V) -> tuple[V, V]:
+        """Add an arc between two nodes, reversed if it would close a cycle, and return it."""
+        if self.add(cause, effect):
+            return cause, effect
+        self._children[effect].append(cause)
+        return effect, cause
+
 
 def compelled(
     arcs: Iterable[tuple[V, V]], known: Callable[[V, V], bool] = lambda cause, effect: False

@@ -1,6 +1,7 @@
 """The server's side of FedCSL (Guo, Yu, Liu and Li, AAAI 2024), as two rounds of masked sums.
 
-Each party multiplies its own votes by its weight, so the server sees no party's weight or graph.
+Each party multiplies its own votes by its weight, so no weight or graph is sent in the clear. Only
+noise protects them, though: an exact sum of unequal weights can be decoded into its terms.
 Equation numbers are the paper's.
 """
 
@@ -32,6 +33,7 @@ from fedsec.protocols.causal.variables import Variable
 _NOISY_CAP = 3  # a small party's further neighbours are mostly false
 _GAIN = math.sqrt(_NOISY_CAP / 2)  # fills the clip when variables have two neighbours on average
 _WEIGHT_SHARE, _SCORES_SHARE = 0.01, 0.79  # the rest orients the edges
+_USUAL_WEIGHT = 0.5  # what independent pairs give
 _LEAST_SUPPORT, _MARGIN, _DEVIATIONS = 0.15, 0.10, 2
 
 
@@ -96,13 +98,17 @@ def orient_by_votes(votes: dict[Arc, float], required: Sequence[Arc], *, exact: 
     return arcs
 
 
-def warn_if_too_few(plan: Federation, names: Sequence[str], share: Fraction) -> None:
+def warn_if_too_few(
+    plan: Federation, names: Sequence[str], share: Fraction, *, weighted: bool
+) -> None:
     """Warn if noise would drown even a clear vote, when `share` of the plan is left for voting."""
     variables = tuple(Variable(Axis(name)) for name in names)  # the noise follows from their number
     scores = NeighbourScores(variables, False, _NOISY_CAP, _GAIN)
     deviation = plan.preview(scores, share=share * _SCORES_SHARE).stderr / _GAIN / math.sqrt(2)
     # With fewer, an edge that 60% of the parties find is more likely lost than kept.
-    needed = math.ceil(_DEVIATIONS * deviation / (0.6 - _MARGIN))
+    needed = math.ceil(
+        _DEVIATIONS * deviation / (0.6 - _MARGIN) / (_USUAL_WEIGHT if weighted else 1)
+    )
     if len(plan.parties) < needed:
         warnings.warn(
             f"FedCSL's votes get noise of ±{deviation:,.1f} here, and only {len(plan.parties):,} "

@@ -2,12 +2,12 @@
 
 A target admits its candidates from the strongest down. After each admission, every other member and
 every waiting candidate is tested given the subsets that hold the newcomer, and is dropped if one
-makes it independent of the target. All targets' tests of one size form a single batch of tables.
+makes it independent of the target. Many targets' tests of one size form a single batch of tables.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import combinations
 from typing import NamedTuple
@@ -21,7 +21,7 @@ MAX_NEIGHBOURS = 100
 _ROWS_PER_CELL = 5
 _MAX_GIVEN = 3
 _COMPANIONS = 8  # only a target's strongest members join the newcomer, which bounds a hub's work
-_PAIRS_PER_BATCH = 2**19
+_TESTS_PER_BATCH = 2**19
 
 
 class Associations(NamedTuple):
@@ -71,18 +71,16 @@ def hiton_pc(source: Source, candidates: list[Ints]) -> list[list[int]]:
         for target in active:
             admitted[target] += 1
         for given in range(1, _MAX_GIVEN + 1):
-            tests = [
+            tests = (
                 _tests(target, alive[target], admitted[target], given)
                 for target in active
                 if admitted[target] >= given and len(alive[target]) > given
-            ]
-            if not tests:
-                break
-            sets = np.concatenate(tests)
-            sets = _testable(source, sets[(sets[:, :given] != sets[:, -1:]).all(axis=1)])
+            )
             separated: dict[int, set[int]] = {}
-            for target, other in sets[g_test(source, sets)[0] > ALPHA, -2:].tolist():
-                separated.setdefault(target, set()).add(other)
+            for sets in _gathered(tests):
+                sets = _testable(source, sets[(sets[:, :given] != sets[:, -1:]).all(axis=1)])
+                for target, other in sets[g_test(source, sets)[0] > ALPHA, -2:].tolist():
+                    separated.setdefault(target, set()).add(other)
             for target, others in separated.items():
                 stays = [other not in others for other in alive[target].tolist()]
                 alive[target], admitted[target] = (
@@ -90,6 +88,19 @@ def hiton_pc(source: Source, candidates: list[Ints]) -> list[list[int]]:
                     sum(stays[: admitted[target]]),
                 )
     return [members[:count].tolist() for members, count in zip(alive, admitted, strict=True)]
+
+
+def _gathered(tests: Iterable[Ints]) -> Iterator[Ints]:
+    """Batches of a bounded size: how many tests there are depends on the rows."""
+    batch, size = [], 0
+    for part in tests:
+        batch.append(part)
+        size += len(part)
+        if size >= _TESTS_PER_BATCH:
+            yield np.concatenate(batch)
+            batch, size = [], 0
+    if batch:
+        yield np.concatenate(batch)
 
 
 def _tests(target: int, alive: Ints, admitted: int, given: int) -> Ints:
@@ -112,7 +123,7 @@ def _testable(source: Source, sets: Ints) -> Ints:
 
 
 def _all_pairs(count: int) -> Iterator[Ints]:
-    step = max(1, _PAIRS_PER_BATCH // count)
+    step = max(1, _TESTS_PER_BATCH // count)
     for low in range(0, count, step):
         later = np.arange(low, min(low + step, count))[:, None] < np.arange(count)
         yield np.argwhere(later) + np.array([low, 0])

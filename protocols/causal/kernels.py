@@ -23,11 +23,14 @@ _WORD = 64
 
 
 def compiled(function: F) -> F:
-    """Compile on first use, and keep the machine code on disk.
+    """Compile on first use, and keep the machine code on disk if there is a place to write it.
 
     No kernel allocates, so none needs numba's reference counts, which would take most of the time.
     """
-    return cast(F, numba.njit(cache=True, error_model="numpy", _nrt=False)(function))
+    try:
+        return cast(F, numba.njit(cache=True, error_model="numpy", _nrt=False)(function))
+    except RuntimeError:  # a read-only install, where a party would otherwise vote zeros unnoticed
+        return cast(F, numba.njit(error_model="numpy", _nrt=False)(function))
 
 
 @compiled
@@ -53,14 +56,20 @@ def count(
 ) -> None:
     """Add each row of `codes` to one cell of each table. `cells` is scratch room for a block.
 
-    `bits[first_bits[v] + level]` marks the rows at which variable v has that level. A small table
-    of two variables is counted from those, 64 rows at a time.
+    `bits[first_bits[v] + level]` marks the rows at which variable v has that level, unless v has
+    too many levels. A small table of two variables is counted from those, 64 rows at a time.
     """
     rows, width = codes.shape[1], sets.shape[1]
     for table in range(len(sets)):
         start = starts[table]
-        if width == 2 and sets[table, 1] >= 0 and starts[table + 1] - start <= _WORD:
-            x, y = sets[table, 0], sets[table, 1]
+        x, y = sets[table, 0], sets[table, width - 1]
+        if (
+            width == 2
+            and y >= 0
+            and starts[table + 1] - start <= _WORD
+            and first_bits[x] < first_bits[x + 1]
+            and first_bits[y] < first_bits[y + 1]
+        ):
             for i in range(first_bits[x], first_bits[x + 1]):
                 for j in range(first_bits[y], first_bits[y + 1]):
                     both = np.int64(0)

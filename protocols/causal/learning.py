@@ -10,22 +10,23 @@ from typing import Literal
 import numpy as np
 
 from fedsec import codec
-from fedsec.data import Categorical, Schema
+from fedsec.data import Schema
 from fedsec.errors import InvalidArgument
 from fedsec.federation import Federation, Plan
 from fedsec.limits import check_limit
 from fedsec.protocols.analytics.axes import Axis
 from fedsec.protocols.analytics.binning import quantile_axes
 from fedsec.protocols.causal import exact, fedcsl, noisy
+from fedsec.protocols.causal.choices import chosen_names, public_axes
 from fedsec.protocols.causal.counting import MAX_LEVELS, MAX_TABLE_CELLS, table_cells
 from fedsec.protocols.causal.dags import compelled
 from fedsec.protocols.causal.graph import Graph, Link
-from fedsec.protocols.causal.knowledge import Arc, Edge, Knowledge, is_list
-from fedsec.protocols.causal.variables import MAX_VARIABLES, Variable, sizes_of
+from fedsec.protocols.causal.knowledge import Arc, Edge, Knowledge
+from fedsec.protocols.causal.queries import MAX_REQUIRED_PARENTS
+from fedsec.protocols.causal.variables import Variable, sizes_of
 
 MAX_POOLED_VARIABLES = 1000
 MAX_NOISY_POOLED_VARIABLES = 250
-MAX_REQUIRED_PARENTS = 8
 _BINNING_SHARE = Fraction(1, 10)
 
 
@@ -55,28 +56,30 @@ def learn(
         require, forbid: (cause, effect) pairs. To rule out an edge, forbid both its directions.
         tiers: lists of columns, the earliest first. No arc leads to an earlier tier.
         weighted: whether FedCSL weights each party by its p-values. By default it does so only
-            without noise, since a weight below 1 shrinks a vote but not the noise.
+            without noise, since a weight below 1 shrinks a vote but not the noise. Exact
+            weighted sums can give away a party's weight and votes; equal weights give only counts.
         epsilon, rho, share: the price. `epsilon=inf` uses masks without noise.
     """
     if method not in ("pooled", "fedcsl"):
         raise InvalidArgument(f"method is 'pooled' or 'fedcsl', not {method!r}.")
     if weighted is not None and (method != "fedcsl" or not isinstance(weighted, bool)):
         raise InvalidArgument("weighted is True or False, and only for method='fedcsl'.")
-    chosen = _chosen(fed.schema, columns)
+    chosen = chosen_names(fed.schema, columns)
     # Ties follow this order, so it must owe nothing to the order in which columns were listed.
     names = sorted(chosen, key=lambda name: codec.digest("causal order", name.encode()))
     knowledge = Knowledge(names, require, forbid, tiers)
-    public = _public_axes(fed.schema, names, cuts)
+    public = public_axes(fed.schema, names, cuts)
     paid = [name for name in names if name not in public]
     _check_tables(fed.schema, names, public, bins, knowledge)
 
     with fed.plan(epsilon=epsilon, rho=rho, share=share, label="causal.learn") as plan:
+        weighted = plan.limit is None if weighted is None else weighted
         if method == "pooled":
             most = MAX_POOLED_VARIABLES if plan.limit is None else MAX_NOISY_POOLED_VARIABLES
             fix = "Choose some with columns=, or use method='fedcsl'."
             check_limit(len(names), most, "variables for the pooled method", fix)
         elif len(names) > 1:
-            fedcsl.warn_if_too_few(plan, names, 1 - _BINNING_SHARE * bool(paid))
+            fedcsl.warn_if_too_few(plan, names, 1 - _BINNING_SHARE * bool(paid), weighted=weighted)
         axes = public | {
             axis.column: axis for axis in quantile_axes(plan, paid, bins=bins, share=_BINNING_SHARE)
         }
@@ -95,42 +98,13 @@ def learn(
 
 
 def _arcs(
-    plan: Plan, method: str, axes: Sequence[Axis], knowledge: Knowledge, weighted: bool | None
+    plan: Plan, method: str, axes: Sequence[Axis], knowledge: Knowledge, weighted: bool
 ) -> dict[Arc, float]:
     if len(axes) == 1:
         return {}
     if method == "pooled":
         return (exact.learn if plan.limit is None else noisy.learn)(plan, axes, knowledge)
-    weighted = plan.limit is None if weighted is None else weighted
     return fedcsl.learn(plan, tuple(map(Variable, axes)), knowledge, weighted=weighted)
-
-
-def _chosen(schema: Schema, columns: Iterable[str] | None) -> list[str]:
-    if columns is not None and not is_list(columns):
-        raise InvalidArgument(f"columns is a list of names, not {columns!r:.80}.")
-    names = list(schema.names if columns is None else columns)
-    check_limit(len(names), MAX_VARIABLES, "variables", "Choose some with columns=.")
-    if not names:
-        raise InvalidArgument("columns is empty. Name some, or leave it out to use them all.")
-    return list(schema.select(names).names)
-
-
-def _public_axes(
-    schema: Schema, names: Sequence[str], cuts: Mapping[str, Sequence[float]] | None
-) -> dict[str, Axis]:
-    """The axes that cost nothing: categories, and the user's cuts."""
-    axes = {name: Axis(name) for name in names if isinstance(schema[name], Categorical)}
-    usage = "cuts gives a list of numbers for a column, as in {'age': [30, 60]}."
-    if not isinstance(cuts, Mapping | None):
-        raise InvalidArgument(usage)
-    for name, points in (cuts or {}).items():
-        schema.numeric(name)
-        if name not in names:
-            raise InvalidArgument(f"cuts names {name!r}, which columns leaves out. Add it there.")
-        if not is_list(points) or not all(isinstance(point, numbers.Real) for point in points):
-            raise InvalidArgument(usage)
-        axes[name] = Axis(name, tuple(map(float, points)))
-    return axes
 
 
 def _check_tables(

@@ -25,7 +25,12 @@ class Opinion(NamedTuple):
 def form_opinion(source: Source) -> Opinion:
     """Steps 1-1 and 1-2 of FedCSL."""
     candidates, weight = associate(source)
-    return Opinion(round(weight / WEIGHT_STEP) * WEIGHT_STEP, hiton_pc(source, candidates))
+    return Opinion(on_grid(weight), hiton_pc(source, candidates))
+
+
+def on_grid(weight: float) -> float:
+    """The nearest weight that a vote carries exactly."""
+    return round(weight / WEIGHT_STEP) * WEIGHT_STEP
 
 
 def orient(

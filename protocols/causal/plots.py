@@ -7,16 +7,18 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from fedsec.plotting import axes_or_new, literal
+from fedsec.protocols.causal.dags import Acyclic
 from fedsec.protocols.causal.knowledge import Edge
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from fedsec.protocols.causal.comparison import Comparison
     from fedsec.protocols.causal.graph import Graph
 
 Point = tuple[float, float]
@@ -28,14 +30,64 @@ _LETTER, _GAP, _LAYER = 0.075, 0.22, 0.8  # inches, at the full size of type
 _TYPE_POINTS = 9
 _MAX_INCHES = 24
 _SWEEPS = 12
+_DARK, _GREY = "#33383d", "#8a9199"
+
+
+class _Pen(NamedTuple):
+    colour: str
+    width: float
+    dashed: bool = False
+    arrow: bool = True
 
 
 def draw(graph: Graph, ax: Axes | None) -> Axes:
     """Draw the strongest edges, and name the columns that have none."""
+    strongest = max([1e-9, *(link.strength for link in graph.links)])
+    pens = {
+        (link.cause, link.effect): _Pen(
+            _DARK if link.settled else _GREY,
+            0.5 + 2.5 * link.strength / strongest,
+            dashed=not link.settled,
+            arrow=link.settled,
+        )
+        for link in graph.links[:MAX_EDGES_DRAWN]
+    }
+    return _draw(pens, f"Causal graph ({graph.method})", _caption(graph), ax)
+
+
+def draw_differences(comparison: Comparison, ax: Axes | None) -> Axes:
+    """Draw the arcs that differ, and as many correct ones as there is room for."""
+    from matplotlib.lines import Line2D
+
+    kinds = {
+        "missing": (comparison.missing, _Pen("#0072b2", 1.6, dashed=True)),
+        "extra": (comparison.extra, _Pen("#c1272d", 2.0)),
+        "reversed": (comparison.reversed, _Pen("#e69f00", 2.0)),
+        "correct": (comparison.correct, _Pen(_GREY, 0.9)),
+    }
+    arcs = [((str(a), str(b)), pen) for group, pen in kinds.values() for a, b in group]
+    caption = "A reversed arc points as it was learned. The data may leave its direction open."
+    if len(arcs) > MAX_EDGES_DRAWN:
+        caption += f"\n{MAX_EDGES_DRAWN} of {len(arcs):,} edges are drawn, the differences first."
+    # The correct arcs go in first, so that they all point down the page.
+    ax = _draw(dict(arcs[:MAX_EDGES_DRAWN][::-1]), "Against the known graph", caption, ax)
+    lines = [
+        Line2D(
+            [], [], color=pen.colour, ls="--" if pen.dashed else "-", label=f"{len(group):,} {kind}"
+        )
+        for kind, (group, pen) in kinds.items()
+    ]
+    ax.legend(
+        handles=lines, loc="upper center", ncols=4, fontsize=8, frameon=False, borderaxespad=0
+    )
+    return ax
+
+
+def _draw(pens: dict[Edge, _Pen], title: str, caption: str, ax: Axes | None) -> Axes:
     from matplotlib.patches import FancyArrowPatch
 
-    links = graph.links[:MAX_EDGES_DRAWN]
-    edges = [(link.cause, link.effect) for link in links]
+    downward = Acyclic[str]()  # an arc that would close a cycle points up the page
+    edges = [downward.add_either_way(*arc) for arc in pens]
     labels = {name: _label(name) for edge in edges for name in edge}
     widths = {name: _LETTER * max(map(len, text.split("\n"))) for name, text in labels.items()}
     routes = _routes(edges, widths)
@@ -64,28 +116,27 @@ def draw(graph: Graph, ax: Axes | None) -> Axes:
         )
         for name, place in places.items()
     }
-    strongest = max([1e-9, *(link.strength for link in links)])
-    for link in links:
-        route = routes[link.cause, link.effect]
+    for (cause, effect), pen in pens.items():
+        route = routes.get((cause, effect)) or routes[effect, cause][::-1]
         for start, end in pairwise(route):
             first, last = start is route[0], end is route[-1]
             arrow = FancyArrowPatch(
                 start,
                 end,
-                arrowstyle="-|>" if link.settled and last else "-",
-                linestyle="solid" if link.settled else (0, (3, 1.5)),
-                color="#33383d" if link.settled else "#8a9199",
-                linewidth=(0.5 + 2.5 * link.strength / strongest) * scale,
+                arrowstyle="-|>" if pen.arrow and last else "-",
+                linestyle=(0, (3, 1.5)) if pen.dashed else "solid",
+                color=pen.colour,
+                linewidth=pen.width * scale,
                 mutation_scale=12 * scale,
-                patchA=texts[link.cause].get_bbox_patch() if first else None,
-                patchB=texts[link.effect].get_bbox_patch() if last else None,
+                patchA=texts[cause].get_bbox_patch() if first else None,
+                patchB=texts[effect].get_bbox_patch() if last else None,
                 shrinkA=0,
                 shrinkB=last,
                 zorder=4,  # after the labels, whose boxes get their size only as they are drawn
             )
             ax.add_patch(arrow)
-    ax.set_title(f"Causal graph ({graph.method})")
-    ax.set_xlabel(literal(_caption(graph)), size=8, color="#555b61", wrap=True)
+    ax.set_title(title)
+    ax.set_xlabel(literal(caption), size=8, color="#555b61", wrap=True)
     return ax
 
 

@@ -21,6 +21,7 @@ MAX_TERMS = 2**17
 MAX_TABLE_VARIABLES = 16
 MAX_GAIN = 2**20
 MAX_ARCS = 200_000
+MAX_REQUIRED_PARENTS = 8
 
 
 @register("causal.tables", version=1)
@@ -207,7 +208,8 @@ class ArcVotes(_Vote, frozen=True):
     `arcs` and `required` hold rows of a cause and an effect. The party's graph has every required
     arc, and otherwise only some of `arcs`.
 
-    Sensitivity: a graph has at most one arc on each of the e edges, so √(2e) in L2.
+    Sensitivity: the vote is clipped to the norm of one mark on each of the e edges, which no
+    acyclic graph exceeds, so √(2e) in L2.
     """
 
     arcs: Array
@@ -219,6 +221,8 @@ class ArcVotes(_Vote, frozen=True):
         if arcs.shape[1:] != (2,) or required.shape[1:] != (2,) or not len(arcs):
             raise InvalidArgument("A vote needs at least one arc, each a cause and an effect.")
         check_limit(len(arcs) + len(required), MAX_ARCS, "arcs", "Use fewer columns.")
+        causes = int(np.bincount(required[:, 1]).max(initial=0))
+        check_limit(causes, MAX_REQUIRED_PARENTS, "required causes of a column", "Require fewer.")
         return self._ballot(len(arcs), len(np.unique(np.sort(arcs, axis=1), axis=0)))
 
     def vector(self, table: Table, context: Context | None) -> ArrayLike:

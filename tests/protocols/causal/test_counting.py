@@ -1,11 +1,13 @@
 import itertools
 import math
+import tracemalloc
 
+import numba
 import numpy as np
 import pytest
 from scipy.stats import chi2, chi2_contingency
 
-from fedsec.protocols.causal import counting
+from fedsec.protocols.causal import counting, hiton, kernels
 from fedsec.protocols.causal.counting import Rows, padded
 from fedsec.protocols.causal.hiton import associate, hiton_pc
 from tests.protocols.causal.support import GARDEN, garden, rows_of_frame
@@ -84,3 +86,40 @@ def test_the_weight_is_the_mean_rescaled_p_value():
         p = chi2_contingency(table, correction=False, lambda_="log-likelihood").pvalue
         rescaled.append((0.01 - p) / 0.01 if p <= 0.01 else (p - 0.01) / 0.99)
     assert associate(rows_of_frame(frame, names)).weight == pytest.approx(np.mean(rescaled))
+
+
+def test_hiton_tests_in_bounded_batches_with_the_same_result(monkeypatch):
+    rng = np.random.default_rng(0)
+    codes = (rng.random(900) < 0.5) ^ (rng.random((16, 900)) < 0.25)  # one hidden cause of all
+    source = Rows(codes.astype(np.uint8), np.full(16, 2))
+    candidates, sizes = associate(source).candidates, []
+    expected = hiton_pc(source, candidates)
+
+    def watched(source, sets):
+        sizes.append(len(sets))
+        return counting.g_test(source, sets)
+
+    monkeypatch.setattr(hiton, "g_test", watched)
+    monkeypatch.setattr(hiton, "_TESTS_PER_BATCH", 50)
+    assert hiton_pc(source, candidates) == expected
+    assert max(sizes) < 50 + 28 * 15
+
+
+@pytest.mark.parametrize("levels", [32, 33, 256])
+def test_many_levels_are_counted_in_little_memory(levels):
+    codes = np.zeros((2, 50_000), np.uint8)
+    codes[0] = np.arange(50_000) % levels
+    tracemalloc.start()
+    source = Rows(codes, np.array([levels, 1]))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 50 * 50_000
+    assert source.count(padded([(0, 1), (1, 0)])).tolist() == np.bincount(codes[0]).tolist() * 2
+
+
+def test_a_kernel_compiles_where_nothing_can_be_cached():
+    scope = {}
+    exec("def double(x): return 2 * x", scope)  # it has no file to keep a cache beside
+    with pytest.raises(RuntimeError, match="cannot cache"):
+        numba.njit(cache=True)(scope["double"])
+    assert kernels.compiled(scope["double"])(4) == 8

@@ -3,6 +3,7 @@ import math
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import fedsec
@@ -99,3 +100,43 @@ def test_many_voters_beat_the_noise():
     graph = causal.learn(fed, method="fedcsl", epsilon=6)
     assert causal.compare(graph, truth).skeleton_f1 >= 8 / 9
     assert graph.cost.epsilon == pytest.approx(6)
+
+
+def test_weights_below_one_call_for_more_voters():
+    fed = federate(*garden(600)[:2], 25, how="even", masking=False)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        causal.learn(fed, method="fedcsl", epsilon=4)
+        with pytest.raises(fedsec.FedsecWarning, match="only 25 parties vote"):
+            causal.learn(fed, method="fedcsl", weighted=True, epsilon=4)
+
+
+def test_a_party_refuses_too_many_required_causes():
+    schema = fedsec.Schema({f"c{i}": fedsec.Categorical([0]) for i in range(11)})
+    variables = tuple(Variable(Axis(name)) for name in schema)
+    required = Array.of([[cause, 0] for cause in range(1, 10)])
+    with pytest.raises(fedsec.LimitExceeded, match="9 required causes"):
+        queries.ArcVotes(variables, True, Array.of([[10, 0]]), required).layout(schema)
+
+
+def test_exact_weighted_votes_give_away_the_weights_that_party_weight_shows():
+    frame, schema, _ = causal.example("child", rows=3000, seed=0)
+    tables = fedsec.data.partition(frame, 3, how="uneven", seed=0)
+    fed = fedsec.simulate(tables, schema, budget=fedsec.Budget(math.inf, 1e-6), seed=0)
+    variables = tuple(Variable(Axis(name)) for name in schema)
+    weighted, equal = (
+        np.unique(fed.sum(queries.NeighbourScores(variables, each, 19), epsilon=math.inf).value)
+        for each in (True, False)
+    )
+    assert weighted[1:4].tolist() == sorted(causal.party_weight(table, schema) for table in tables)
+    assert equal.tolist() == [0, 1, 2, 3]
+
+
+def test_the_weight_of_a_numeric_column_needs_its_cuts():
+    frame = pd.DataFrame({"x": np.arange(100.0), "y": np.arange(100) >= 50})
+    schema = fedsec.Schema({"x": fedsec.Numeric(0, 99), "y": fedsec.Categorical([False, True])})
+    assert causal.party_weight(frame, schema, cuts={"x": iter([50])}) == 1
+    with pytest.raises(fedsec.InvalidArgument, match="'x' is numeric"):
+        causal.party_weight(frame, schema)
+    with pytest.raises(fedsec.InvalidArgument, match="list of numbers"):
+        causal.party_weight(frame, schema, cuts={"x": []})

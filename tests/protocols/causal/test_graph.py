@@ -94,7 +94,7 @@ def test_a_numeric_columns_states_are_its_intervals():
 def test_comparison_on_a_worked_case(graph):
     truth = [("a", "c"), ("b", "c"), ("c", "d")]
     scores = causal.compare([("a", "c"), ("c", "b"), ("d", "e")], truth)
-    assert dataclasses.astuple(scores) == pytest.approx((2 / 3, 1 / 3, 3, 4))
+    assert dataclasses.astuple(scores)[:4] == pytest.approx((2 / 3, 1 / 3, 3, 4))
     assert causal.compare(graph, graph.to_networkx()).shd == 0
     with pytest.raises(fedsec.InvalidArgument, match="cycle"):
         causal.compare([("a", "b"), ("b", "a")], truth)
@@ -110,3 +110,17 @@ def test_an_example_follows_its_network():
     assert 5 < sum(schema.names.index(a) < schema.names.index(b) for a, b in edges) < 20
     with pytest.raises(fedsec.InvalidArgument, match="Choose from alarm"):
         causal.example("adult")
+
+
+def test_differences_are_listed_and_drawn_even_where_they_form_a_cycle():
+    truth = [("a", "b"), ("c", "b"), ("d", "a")]
+    scores = causal.compare([("a", "b"), ("b", "c"), ("c", "d")], truth)
+    assert (scores.correct, scores.reversed) == ((("a", "b"),), (("b", "c"),))
+    assert (scores.extra, scores.missing) == ((("c", "d"),), (("d", "a"),))
+    ax = scores.plot()
+    ax.figure.canvas.draw()
+    assert len({patch.get_edgecolor() for patch in ax.patches}) == 4
+    labels = [text.get_text() for text in ax.get_legend().get_texts()]
+    assert labels == ["1 missing", "1 extra", "1 reversed", "1 correct"]
+    assert not causal.compare([], []).plot().patches
+    plt.close("all")
