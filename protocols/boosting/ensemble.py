@@ -63,7 +63,16 @@ def logistic(margins: Floats) -> Floats:
     return odds
 
 
-class Feature(msgspec.Struct, frozen=True, array_like=True):
+def kept_codes(axis: Axis, table: Table, use: Literal["effect", "histogram"]) -> NDArray[np.int32]:
+    """`axis.codes`, kept once for each column and use, since training alternates between two."""
+    known, codes = table.cache.get(("boosting.codes", use, axis.column), (None, None))
+    if known != axis:
+        codes = axis.codes(table)
+        table.cache["boosting.codes", use, axis.column] = axis, codes
+    return np.asarray(codes)
+
+
+class Feature(msgspec.Struct, frozen=True, array_like=True, forbid_unknown_fields=True):
     """One column's part in a model.
 
     Attributes:
@@ -82,7 +91,7 @@ class Feature(msgspec.Struct, frozen=True, array_like=True):
         return np.where(np.isnan(values), -np.inf, values)
 
 
-class Shapes(msgspec.Struct, frozen=True, array_like=True):
+class Shapes(msgspec.Struct, frozen=True, array_like=True, forbid_unknown_fields=True):
     """Complete binary trees of one depth, without their leaves. Both arrays are trees × nodes.
 
     The children of node i are 2i + 1 and 2i + 2. A row goes to the second if its key for the
@@ -128,7 +137,7 @@ class Shapes(msgspec.Struct, frozen=True, array_like=True):
         return nodes - len(features)
 
 
-class Ensemble(msgspec.Struct, frozen=True, array_like=True):
+class Ensemble(msgspec.Struct, frozen=True, array_like=True, forbid_unknown_fields=True):
     """All that decides a row's margins. `leaves` is trees × leaves × margins."""
 
     intercept: Array
@@ -159,7 +168,7 @@ class Ensemble(msgspec.Struct, frozen=True, array_like=True):
         """Refuse a model that is too large, or that would index past an array on any row."""
         check_limit(len(self.features), MAX_FEATURES, "features", "Choose fewer with features=.")
         check_limit(classes, MAX_CLASSES, "classes", "Merge the rare ones.")
-        if classes < 2 or not self.features or len(set(self.names)) < len(self.names):
+        if classes < 2 or not self.features or len(set(self.names)) < len(self.features):
             raise InvalidArgument("A model needs two or more classes, and distinct features.")
         width = margin_width(classes)
         _require(self.intercept, "<i4", (width,), "intercepts")
@@ -180,6 +189,16 @@ class Ensemble(msgspec.Struct, frozen=True, array_like=True):
             table.cache["boosting.keys"] = identity, keys
         return np.asarray(keys)
 
+    def reached(self, shapes: Shapes, tree: int, table: Table) -> NDArray[np.intp]:
+        """Each row's leaf. The last answer is kept, as a tree just summed over joins the model."""
+        keys = self.keys(table)
+        nodes = shapes.features.numpy()[tree].tobytes(), shapes.thresholds.numpy()[tree].tobytes()
+        known_keys, known_nodes, leaves = table.cache.get("boosting.reached", (None, None, None))
+        if known_keys is not keys or known_nodes != nodes:
+            leaves = shapes.route(tree, keys)
+            table.cache["boosting.reached"] = keys, nodes, leaves
+        return np.asarray(leaves)
+
     def margins(self, table: Table) -> Floats:
         """Rows × margins. Only what differs from the table's last model is worked out."""
         earlier, units = table.cache.get("boosting.margins", (None, None))
@@ -190,9 +209,9 @@ class Ensemble(msgspec.Struct, frozen=True, array_like=True):
             if feature.effect != before:
                 change = feature.effect.numpy().astype(np.int64) - (before.numpy() if before else 0)
                 if change.any():
-                    units = units + change.take(feature.axis.codes(table), axis=0)
+                    units = units + change.take(kept_codes(feature.axis, table, "effect"), axis=0)
         for tree in range(earlier.shapes.count if earlier else 0, self.shapes.count):
-            reached = self.shapes.route(tree, self.keys(table))
+            reached = self.reached(self.shapes, tree, table)
             units = units + self.leaves.numpy()[tree].take(reached, axis=0)
         table.cache["boosting.margins"] = self, units
         return np.asarray((units + self.intercept.numpy()) * UNIT)

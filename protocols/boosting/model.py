@@ -114,7 +114,7 @@ class Model(Displayed, msgspec.Struct, frozen=True, kw_only=True, forbid_unknown
     def plot_effect(self, feature: str, *, ax: Axes | None = None) -> Axes:
         """`effect(feature)`, as steps or bars."""
         unit = "log-odds" if self.scorer.link == "logistic" else "probability"
-        return plots.effect(self.effect(feature), self.scorer.schema[feature], unit, ax)
+        return plots.effect(self.effect(feature), self.scorer.schema[feature], self.label, unit, ax)
 
     def to_sklearn(self) -> Estimator:
         """A fitted classifier for scikit-learn's metrics and inspection tools."""

@@ -26,16 +26,18 @@ def importances(shares: pd.Series, label: str, ax: Axes | None) -> Axes:
     return ax
 
 
-def effect(table: pd.DataFrame, column: Column, unit: str, ax: Axes | None) -> Axes:
+def effect(table: pd.DataFrame, column: Column, label: str, unit: str, ax: Axes | None) -> Axes:
     """Steps for a numeric feature, and bars for the categories that matter most."""
     ax = axes_or_new(ax)
     name, worth = literal(table.index.name), f"effect on the {unit}"
+    table = table.set_axis([literal(f"for {label} = {category}") for category in table], axis=1)
     if isinstance(column, Numeric):
         _steps(table, column, ax)
         ax.set(xlabel=name, ylabel=worth)
     else:
         _bars(table, ax)
         ax.set(xlabel=worth, ylabel=name)
+    ax.set_title(f"How {name} moves the prediction of {literal(label)}", wrap=True)
     ax.legend(frameon=False, fontsize="small")
     return ax
 
@@ -43,21 +45,22 @@ def effect(table: pd.DataFrame, column: Column, unit: str, ax: Axes | None) -> A
 def _steps(table: pd.DataFrame, column: Numeric, ax: Axes) -> None:
     known = len(table) - column.nullable
     edges = np.append(table.index[:known], column.upper + column.integer)
-    for number, (category, values) in enumerate(table.items()):
-        colour, label = f"C{number}", f"class {literal(category)}"
+    for number, (label, values) in enumerate(table.items()):
+        colour = f"C{number}"
         ax.stairs(values.iloc[:known], edges, baseline=None, color=colour, label=label, lw=1.5)
         if column.nullable:
             ax.axhline(values.iloc[-1], color=colour, ls=":", label=f"{label}, if missing")
     typical = float(np.median(np.abs(edges)))
     if 0 < _LONG_TAIL * typical < np.abs(edges).max():
         ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(typical)))
+        ax.set_xlim(edges[0], edges[-1])  # a linear margin would fill half of such an axis
 
 
 def _bars(table: pd.DataFrame, ax: Axes) -> None:
     largest = np.argsort(-np.abs(table.to_numpy()).max(axis=1), kind="stable")[:_MOST_BARS]
     shown = table.iloc[np.sort(largest)[::-1]]
     rows, height = np.arange(len(shown)), 0.8 / shown.shape[1]
-    for number, (category, values) in enumerate(shown.items()):
+    for number, (label, values) in enumerate(shown.items()):
         offset = (number + 0.5) * height - 0.4
-        ax.barh(rows + offset, values, height, label=f"class {literal(category)}")
+        ax.barh(rows + offset, values, height, label=label)
     ax.set_yticks(rows, [literal(name) for name in shown.index.fillna("(missing)")])

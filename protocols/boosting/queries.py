@@ -19,6 +19,7 @@ from fedsec.protocols.boosting.ensemble import (
     Ensemble,
     Floats,
     Shapes,
+    kept_codes,
     logistic,
     margin_width,
     row_sums,
@@ -39,14 +40,20 @@ def contribution(statistic: Statistic, p: Floats, y: NDArray[np.bool_]) -> Float
     probabilities.
     """
     if statistic in ("averaging", "gradient"):
-        return np.hstack([y if statistic == "averaging" else p - y, np.ones((len(p), 1))])
+        return _side_by_side(y if statistic == "averaging" else p - y, np.ones((len(p), 1)))
     h = p * (1 - p)
     if statistic == "hessian":
         return h
-    values = np.hstack([p - y, h])
+    values = _side_by_side(p - y, h)
     if statistic != "newton":
         values /= _largest_norm(p, h, l1=statistic == "full-l1")
     return values
+
+
+def _side_by_side(left: Floats | NDArray[np.bool_], right: Floats) -> Floats:
+    """`np.hstack`, stored by column: numpy is several times slower along rows of two entries."""
+    both = np.empty((len(left), left.shape[1] + right.shape[1]), order="F")
+    return np.concatenate([left, right], axis=1, out=both)
 
 
 def _largest_norm(p: Floats, h: Floats, *, l1: bool) -> Floats:
@@ -108,7 +115,7 @@ class _Gradients(CellQuery, frozen=True):
     def reached(self, tree: int, table: Table) -> NDArray[np.intp]:
         if self.shapes.leaves == 1:
             return np.zeros(len(table), np.intp)
-        return self.shapes.route(tree, self.model.keys(table))
+        return self.model.reached(self.shapes, tree, table)
 
 
 @register("boosting.leaves", version=1)
@@ -148,9 +155,11 @@ class Histograms(_Gradients, frozen=True):
             raise InvalidArgument("Histograms are split by the leaves of exactly one tree.")
         return Cells([self.shapes.leaves * axis.size(schema) for axis in self.axes], value)
 
-    def cells(self, table: Table) -> Iterator[NDArray[np.intp]]:
+    def cells(self, table: Table) -> Iterator[NDArray[np.integer]]:
         leaves = self.reached(0, table)
-        return (leaves * axis.size(table.schema) + axis.codes(table) for axis in self.axes)
+        for axis in self.axes:
+            codes = kept_codes(axis, table, "histogram")
+            yield codes if self.shapes.leaves == 1 else leaves * axis.size(table.schema) + codes
 
     def describe(self) -> str:
         names = [axis.column for axis in self.axes]

@@ -72,7 +72,13 @@ def test_plots_keep_names_as_text(model):
     model.plot_effect("income", ax=steps)
     model.plot_effect("town", ax=towns)
     assert bars.get_yticklabels()[-1].get_text() == "income"
-    assert steps.get_xscale() == "symlog"
+    assert steps.get_title() == "How income moves the prediction of y"
+    assert [text.get_text() for text in steps.get_legend().texts] == [
+        "for y = no",
+        "for y = no, if missing",
+    ]
+    assert [text.get_text() for text in towns.get_legend().texts] == ["for y = no"]
+    assert steps.get_xscale() == "symlog" and steps.get_xlim() == (0, 1e6)
     assert {r"\$b\$", "(missing)"} <= {label.get_text() for label in towns.get_yticklabels()}
 
 

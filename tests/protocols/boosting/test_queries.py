@@ -6,15 +6,16 @@ import pytest
 from msgspec.structs import replace
 
 import fedsec
+from fedsec import codec
 from fedsec.data import Table
 from fedsec.errors import InvalidArgument
 from fedsec.federation import Array
-from fedsec.federation.registry import decode_query
+from fedsec.federation.registry import decode_query, encode_query
 from fedsec.protocols import boosting
 from fedsec.protocols.analytics.axes import Axis
 from fedsec.protocols.analytics.scoring import EncodedScorer, decode_scorer, encode_scorer
 from fedsec.protocols.boosting.ensemble import UNIT, Shapes, logistic
-from fedsec.protocols.boosting.queries import LeafSums, Statistic, bound, contribution
+from fedsec.protocols.boosting.queries import Histograms, LeafSums, Statistic, bound, contribution
 from tests.protocols.boosting.support import SCHEMA, federation, people
 
 FRAME = people(600)
@@ -34,6 +35,51 @@ def test_a_cache_never_changes_an_answer(run):
     assert model.trees > 0
     for query in [*queries, *queries[::-3], *queries[::4]]:
         assert np.array_equal(query.evaluate(warm), query.evaluate(warm.take(slice(None))))
+
+
+def test_a_cache_notices_a_change_in_any_one_field(run):
+    model = run[0].scorer.ensemble
+    income, age, town, junk = model.features
+    shift = tuple(cut + 5 for cut in age.axis.cuts)
+    moved = replace(age, axis=Axis("age", shift))
+    reranked = replace(town, ranks=Array.of(town.ranks.numpy()[::-1]))
+    tree = Shapes.of(np.array([[2]]), np.array([[2.0]]))
+    first = Histograms(model, "y", "newton", tree, (age.axis,))
+    variants = [
+        replace(first, model=replace(model, features=features))
+        for features in [(income, moved, town, junk), (income, age, reranked, junk)]
+    ]
+    variants += [
+        replace(first, axes=(moved.axis,)),
+        replace(first, shapes=replace(tree, thresholds=Array.of([[3.0]]))),
+        replace(first, shapes=shapes(1, 1, feature=1)),
+        replace(first, model=replace(model, leaves=Array.of(-model.leaves.numpy()))),
+    ]
+    for variant in variants:
+        # Trees in the model are routed first, which would hide a stale route of the query's own.
+        for trees in ({}, {"shapes": shapes(0, 0), "leaves": Array.of(np.zeros((0, 1, 1), "<i4"))}):
+            before, after = (replace(q, model=replace(q.model, **trees)) for q in (first, variant))
+            warm = Table.from_frame(FRAME, SCHEMA)
+            before.evaluate(warm)
+            assert np.array_equal(after.evaluate(warm), after.evaluate(warm.take(slice(None))))
+
+
+@pytest.mark.parametrize("statistic", ["newton", "full-l1", "full-l2"])
+@pytest.mark.parametrize("width", [1, 3, 40])
+def test_not_even_the_last_bit_of_a_value_depends_on_other_rows(statistic, width):
+    rng = np.random.default_rng(0)
+    margins = rng.normal(scale=3, size=(100, width))
+    y = rng.integers(max(width, 2), size=(100, 1)) == np.arange(width)
+    alone = [contribution(statistic, logistic(margins[[i]]), y[[i]]) for i in range(100)]
+    assert np.array_equal(contribution(statistic, logistic(margins), y), np.vstack(alone))
+
+
+def test_a_model_with_an_extra_field_is_refused(run):
+    encoded = encode_query(LeafSums(run[0].scorer.ensemble, "y", "newton", shapes(1, 1)))
+    plain = codec.decode(encoded.body, typing.Any)
+    plain["model"].append("extra")
+    with pytest.raises(InvalidArgument, match="at most length 4"):
+        decode_query(replace(encoded, body=codec.encode(plain)))
 
 
 def test_margins_match_a_walk_of_each_row(run):
