@@ -14,9 +14,12 @@ from rich.text import Text
 
 from fedsec.cli.documents import describe, strict
 from fedsec.cli.exits import EXPECTED, ExitCode, exit_code
+from fedsec.cli.flags import with_flags
 from fedsec.cli.terminal import emit, plain, table
 from fedsec.display import Displayed, Summary
 from fedsec.errors import FedsecWarning, RoundAborted
+
+_INTERRUPTED = "Interrupted. Any charges so far stay: see `fedsec ledger`."
 
 
 class Report:
@@ -77,6 +80,7 @@ class Report:
 
     def warn(self, text: str) -> None:
         """Print one line on standard error. The JSON lists it under "warnings"."""
+        text = with_flags(text)
         self._document.setdefault("warnings", []).append(text)
         emit(Text.assemble(("Warning: ", "yellow"), plain(" ".join(text.split()))), stderr=True)
 
@@ -132,7 +136,7 @@ class Report:
         """Print the error, if any, and the JSON, if asked for. Returns the exit code."""
         if error is not None:
             self.exit_code = exit_code(error)
-            message = str(error) or "Interrupted. Any charges so far stay: see `fedsec ledger`."
+            message = with_flags(str(error)) or _INTERRUPTED
             fault = {"type": type(error).__name__, "message": message, "exit_code": self.exit_code}
             if isinstance(error, RoundAborted):
                 fault |= {"parties": error.parties, "charged": error.charged}

@@ -148,8 +148,8 @@ class Federation(Displayed):
             return self
         if self.threat.min_cohort is None:
             raise InvalidArgument(
-                "These parties take part only all together. To sample them, give the threat model "
-                "a least size: Threat(min_cohort=...)."
+                "These parties take part only all together. To sample them, set min_cohort in the "
+                "threat model: Threat(min_cohort=...), or under [threat] in federation.toml."
             )
         names = np.array(self.parties, object)
         for _ in range(_MAX_COHORT_DRAWS):

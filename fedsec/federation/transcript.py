@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from fedsec import codec
 from fedsec.accounting import Budget
 from fedsec.data import Schema
-from fedsec.display import Displayed, Summary
+from fedsec.display import Displayed, Summary, counted
 from fedsec.errors import FormatError
 from fedsec.federation.header import Header, Terms
 from fedsec.federation.messages import SignedHead
@@ -153,7 +153,8 @@ class Transcript(Displayed):
 
         rows = [_describe(record) for record in self if not isinstance(record, Sealed)]
         table = pd.DataFrame(rows, columns=["round", "question", "parties", "entries", "total"])
-        title = f"Transcript of {len(rows):,} rounds among {len(self.opening.names):,} parties"
+        parties = counted(len(self.opening.names), "party", "parties")
+        title = f"Transcript of {counted(len(rows), 'round')} among {parties}"
         return Summary(title, table.set_index("round") if rows else None)
 
     def _preamble(self) -> list[bytes]:

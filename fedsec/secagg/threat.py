@@ -58,7 +58,7 @@ class Threat(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
         if self.min_cohort is None and cohort_size < roster_size:
             raise InvalidArgument(
                 f"The cohort holds {cohort_size} of {roster_size} parties, and the threat model "
-                "asks for everyone in every round. Set Threat(min_cohort=...) to allow fewer."
+                "asks for everyone in every round. Set its min_cohort to allow fewer."
             )
         if self.min_cohort is not None and cohort_size < self.min_cohort:
             raise InvalidArgument(
@@ -69,7 +69,7 @@ class Threat(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
             raise InvalidArgument(
                 f"A cohort of {cohort_size} with colluders={self.colluders} and "
                 f"dropouts={self.dropouts} leaves no honest party. Take more parties, or lower "
-                "these numbers: a lone party needs Threat(colluders=0)."
+                "these numbers: a lone party needs 0 colluders."
             )
         if self.server == "active" and self.dropouts:
             if self.colluders + 2 * self.dropouts >= cohort_size:

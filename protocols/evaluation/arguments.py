@@ -103,8 +103,8 @@ def check_local(fed: Federation) -> None:
     """Refuse terms under which local reports would not give the stated guarantee."""
     if fed.budget.neighbours != "replace" or fed.budget.kind != "pure":
         raise InvalidArgument(
-            "Local privacy is pure, and shows how many rows each party has. It needs "
-            'Budget(epsilon, delta=0, neighbours="replace"); or leave local= out.'
+            "Local privacy is pure, and shows how many rows each party has. It needs a budget "
+            'with a delta of 0 and "replace" as its neighbours; or leave local= out.'
         )
     if fed.schema.unit != "row":
         raise InvalidArgument(

@@ -14,7 +14,7 @@ import numpy as np
 
 from fedsec import codec
 from fedsec.data import Categorical, Person, Schema
-from fedsec.display import Displayed, Summary
+from fedsec.display import Displayed, Summary, counted
 from fedsec.errors import FedsecError, FormatError, InvalidArgument
 from fedsec.federation import Cost, Federation, Plan, Query
 from fedsec.protocols.analytics import plots
@@ -62,7 +62,7 @@ class Watched(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         if self.model is not None:
             classes = decode_scorer(self.model).classes
             for position, cuts in self.scores:
-                name = f"score for {classes[position]}"
+                name = f"score for class {classes[position]}"
                 while name in cells:
                     name += " (model)"
                 cells[name] = _ranges([0, *cuts, 1])
@@ -147,7 +147,7 @@ class Reference(Displayed):
         return cls(stored)
 
     def summary(self) -> Summary:
-        title = f"Drift reference of {len(self._stored.counts):,} histograms"
+        title = f"Drift reference of {counted(len(self._stored.counts), 'histogram')}"
         return Summary(title, self.to_frame(), (repr(self.cost),))
 
     def _samples(self) -> list[Sample]:

@@ -67,7 +67,7 @@ class Score(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     def describe(self) -> str:
         """The score in plain words."""
-        return self.source if isinstance(self.source, str) else f"the {self.source.name} score"
+        return self.source if isinstance(self.source, str) else f"a model ({self.source.name})"
 
 
 class Label(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

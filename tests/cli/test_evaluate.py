@@ -42,7 +42,10 @@ def test_a_saved_boosted_model_is_evaluated_calibrated_and_watched(exact, tmp_pa
     assert found["auc"] == pytest.approx(truth, abs=0.01)
     exact.ok("calibrate --label sick --model model.json --epsilon inf --out map.json")
     exact.ok("drift reference --model map.json --epsilon inf --out then.json")
-    assert exact.ok("drift check then.json --epsilon inf")["table"][-1]["column"] == "score for 1"
+    assert (
+        exact.ok("drift check then.json --epsilon inf")["table"][-1]["column"]
+        == "score for class 1"
+    )
 
 
 def test_drift_is_checked_against_a_saved_reference(exact):

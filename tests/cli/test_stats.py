@@ -26,6 +26,7 @@ BY_GRADE = PEOPLE.groupby("Grade")
         ("histogram age --bins 0,30,99", np.histogram(PEOPLE["Age"], [0, 30, 99])[0]),
         ("histogram age --bins 1", [60]),
         ("quantiles age --at 0.1,0.9", PEOPLE["Age"].quantile([0.1, 0.9], interpolation="lower")),
+        ("median age", PEOPLE["Age"].quantile([0.5], interpolation="lower")),
         ("correlation age,blood_pressure", [PEOPLE["Age"].corr(PEOPLE["Blood Pressure"])]),
         ("correlation", PEOPLE[["Age", "Blood Pressure"]].corr().stack()),
         ("describe sick", [60, 40, 20]),
@@ -58,7 +59,7 @@ def test_mistakes_are_named_and_charge_nothing(sites):
     Path("folder.png").mkdir()
     mistakes = {
         "count --rho 1": "--epsilon or --rho",
-        "median age": "quantiles",
+        "mode age": "quantiles",
         "count age": "--by",
         "mean": "COLUMN",
         "mean agee": "'Age'",

@@ -26,7 +26,7 @@ def test_a_meaningless_threat_is_refused_also_from_the_wire(options):
 @pytest.mark.parametrize(
     ("threat", "good", "bad", "message"),
     [
-        (Threat(), (9, 9), (8, 9), "min_cohort=..."),
+        (Threat(), (9, 9), (8, 9), "Set its min_cohort"),
         (Threat(), (9, 9), (10, 9), "larger than the roster"),
         (Threat(min_cohort=5), (5, 9), (4, 9), "below min_cohort=5"),
         (Threat(colluders=2, dropouts=2, server="curious"), (5, 5), (4, 4), "no honest party"),

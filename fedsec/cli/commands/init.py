@@ -3,8 +3,7 @@
 import filecmp
 import itertools
 import shlex
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -95,7 +94,7 @@ def init(
         if schema is None and (root / _SCHEMA_FILE).exists():
             schema = root / _SCHEMA_FILE
         if schema is None:
-            with _reading("Drafting a schema"):
+            with status("Drafting a schema"):
                 declared = data.draft_schema(files.values(), person=unit, encoding=encoding)
         elif unit is not None:
             raise InvalidArgument(f"{schema} sets the unit of privacy. Edit it, or omit --person.")
@@ -186,20 +185,8 @@ def _warn_of_copies(report: Report, files: Sequence[Path]) -> None:
 
 def _check_files(files: Sequence[Path], schema: Schema, encoding: str) -> None:
     for file in files:
-        with _reading(f"Reading {file}"):
+        with status(f"Reading {file}"):
             data.read(file, schema, encoding=encoding)
-
-
-@contextmanager
-def _reading(doing: str) -> Iterator[None]:
-    """Show progress, and spell the library's `encoding=` as the command takes it."""
-    try:
-        with status(doing):
-            yield
-    except DataError as error:
-        raise DataError(
-            str(error).replace("encoding='", "--encoding '").replace("encoding=,", "--encoding,")
-        ) from None
 
 
 def _summary(

@@ -31,6 +31,7 @@ class Statistic(StrEnum):
     MEAN = "mean"
     VARIANCE = "variance"
     HISTOGRAM = "histogram"
+    MEDIAN = "median"
     QUANTILES = "quantiles"
     CORRELATION = "correlation"
     DESCRIBE = "describe"
@@ -70,8 +71,8 @@ def stats(
 ) -> None:
     """Compute a statistic, with its 95% interval.
 
-    STATISTIC is count, sum, mean, variance, histogram, quantiles, correlation or describe.
-    Several columns share the cost.
+    STATISTIC is count, sum, mean, variance, histogram, median, quantiles, correlation or
+    describe. Several columns share the cost.
 
     \b
       fedsec stats count --by grade --epsilon 0.1
@@ -89,6 +90,8 @@ def stats(
         if at is not None:
             _require(statistic, Statistic.QUANTILES, "--at")
             asked["q"] = _numbers(at)
+        if statistic == Statistic.MEDIAN:
+            statistic, asked["q"] = Statistic.QUANTILES, [0.5]
 
         with connected(config, where=where, outputs=[plot, out]) as federation:
             schema = federation.schema

@@ -76,7 +76,7 @@ def test_a_shift_is_found_where_it_is(reference, tmp_path):
     assert repr(loaded) == repr(reference)
     fed = federation(rows(10_000, rate=0.7, seed=1), GAUSSIAN, seed=1)
     drift = evaluation.check_drift(fed, loaded, epsilon=1)
-    assert drift.columns == ("score", "score for 1")
+    assert drift.columns == ("score", "score for class 1")
     assert (drift.cost.rounds, drift.cost.epsilon) == (1, 1)
     ax = drift.plot()
     plt.close(ax.figure)
