@@ -1,4 +1,7 @@
-"""Synthetic data: `python -m benchmarks.synthesis [targets | tables | mbi | experiments]`."""
+"""Synthetic data: `python -m benchmarks.synthesis PART`.
+
+PART is targets, ablation, tables, mbi or experiments.
+"""
 
 from __future__ import annotations
 
@@ -8,6 +11,7 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -22,6 +26,7 @@ from fedsec.federation import Cost
 from fedsec.protocols import synthesis
 from fedsec.protocols.synthesis.domain import Domain
 from fedsec.protocols.synthesis.estimation import Estimator, Measurement, estimate_total
+from fedsec.protocols.synthesis.flaim import VARIANTS
 
 DELTA = 1e-9
 SAMPLED = ("flaim", "flaim-naive", "distaim")
@@ -118,6 +123,29 @@ def targets() -> None:
             found.append(workload_error(case, rows))
     for method, found in errors.items():
         print(f"{method}, 100 label-skewed parties, 10% in each of 10 rounds: {spread(found)}")
+
+
+def ablation() -> None:
+    """FLAIM less one part at a time. Within a run, all variants meet the same cohorts."""
+    case, whole = coded_adult(), VARIANTS["flaim"]
+    variants = {
+        "flaim": whole,
+        "without the penalty": whole._replace(penalty=False),
+        "without measuring columns again": whole._replace(refresh=False),
+        "without weighing cohorts": whole._replace(by_size=False),
+        "flaim-naive": VARIANTS["flaim-naive"],
+    }
+    options: dict[str, Any] = {"method": "flaim", "rounds": 10, "participation": 0.1}
+    errors: dict[str, list[float]] = {name: [] for name in variants}
+    for run in range(10):
+        parts = deal(case, 100, "label-skew", run)
+        for name, variant in variants.items():
+            with mock.patch.dict(VARIANTS, flaim=variant):
+                rows, _ = synthesise(case, parts, 1, seed=run, masking=False, **options)
+            errors[name].append(workload_error(case, rows))
+    for name, found in errors.items():
+        excess = np.subtract(found, errors["flaim"]).tolist()
+        print(f"{name}: {spread(found)}; above flaim by {spread(excess)}")
 
 
 def tables() -> None:
@@ -262,7 +290,7 @@ def plot(results: pd.DataFrame) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parts = {part.__name__: part for part in (targets, tables, mbi)}
+    parts = {part.__name__: part for part in (targets, ablation, tables, mbi)}
     parser.add_argument("part", nargs="?", choices=[*parts, "experiments"], default="experiments")
     parser.add_argument("--runs", type=int, default=1, help="repeats of each experiment")
     arguments = parser.parse_args()

@@ -7,13 +7,13 @@ from fractions import Fraction
 
 from fedsec.errors import InvalidArgument
 from fedsec.federation import Federation
-from fedsec.protocols.synthesis.flaim import sampled_aim
+from fedsec.protocols.synthesis.flaim import VARIANTS, sampled_aim
 from fedsec.protocols.synthesis.model import Model
 from fedsec.protocols.synthesis.probing import probing_aim
 from fedsec.protocols.synthesis.task import Task, whole_number
 from fedsec.protocols.synthesis.workload import Workload, read_workload
 
-METHODS = ("probe", "flaim", "flaim-naive", "distaim")
+METHODS = ("probe", *VARIANTS)
 MAX_ROUNDS = 1000
 
 
@@ -68,7 +68,7 @@ def fit(
         if method == "probe":
             session = probing_aim(plan, task, rounds)
         else:
-            session = sampled_aim(plan, task, method, rounds, participation)
+            session = sampled_aim(plan, task, VARIANTS[method], rounds, participation)
     return Model(
         schema=fed.schema,
         columns=session.columns,

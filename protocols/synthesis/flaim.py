@@ -33,6 +33,29 @@ _SAMPLED_ROWS = 2**14
 _WEIGHT_STEPS = 1000
 
 
+class Variant(NamedTuple):
+    """What sets the sampled methods apart.
+
+    Attributes:
+        votes: parties vote. If not, their errors are summed.
+        penalty: a vote's scores are lowered by the party's own skew.
+        refresh: every round also measures each column alone.
+        by_size: small and skewed cohorts count for less.
+    """
+
+    votes: bool
+    penalty: bool
+    refresh: bool
+    by_size: bool
+
+
+VARIANTS = {
+    "flaim": Variant(votes=True, penalty=True, refresh=True, by_size=True),
+    "flaim-naive": Variant(votes=True, penalty=False, refresh=False, by_size=False),
+    "distaim": Variant(votes=False, penalty=False, refresh=False, by_size=True),
+}
+
+
 class Report(NamedTuple):
     """One cohort's noisy tables, its noisy number of rows, and its share of the parties."""
 
@@ -48,9 +71,9 @@ class Report(NamedTuple):
 
 
 def sampled_aim(
-    plan: Plan, task: Task, method: str, rounds: int | None, participation: float
+    plan: Plan, task: Task, variant: Variant, rounds: int | None, participation: float
 ) -> Session:
-    """Run `method` on a cohort for the one-way tables, and on one more for each round."""
+    """Run `variant` on a cohort for the one-way tables, and on one more for each round."""
     rounds = (rounds or _ROUNDS) if task.candidates else 0
     cohorts = [plan.sample(participation) for _ in range(rounds + 1)]
     first, *shares = _round_shares([cohort.parties for cohort in cohorts])
@@ -63,12 +86,12 @@ def sampled_aim(
     tables = max(1, round(1.5 * len(task.schema) / max(rounds, 1)))
 
     for done, (cohort, share) in enumerate(zip(cohorts[1:], shares, strict=True), start=1):
-        refresh = share * _REFRESH_SHARE if method == "flaim" else 0
+        refresh = share * _REFRESH_SHARE if variant.refresh else 0
         measuring = share * (1 - _SELECTION_SHARE) - refresh
         deviation = session.deviation(cohort, tables, measuring)
         rows = max(float(np.mean(typical_rows)), 1)
         ballot = _ballot(cohort, session, deviation / rows)
-        ranking = _select(cohort, session, method, ballot, deviation, share * _SELECTION_SHARE)
+        ranking = _select(cohort, session, variant, ballot, deviation, share * _SELECTION_SHARE)
         chosen: list[Scope] = []
         for place in ranking[: tables + 12]:
             if len(chosen) < tables and session.fits([*chosen, ballot[place]], done / rounds):
@@ -90,7 +113,7 @@ def sampled_aim(
             Report(found, estimate_total(found), len(cohort.parties) / len(plan.parties))
         )
         typical_rows.append(reports[-1].rows)
-        _weigh(session, reports, by_size=method != "flaim-naive")
+        _weigh(session, reports, by_size=variant.by_size)
         typical = math.sqrt(np.median([np.mean(m.variance) for m in session.evidence]))
         session.refit(typical, steps=100 if done == rounds else 12)
     if not rounds:
@@ -122,7 +145,7 @@ def _ballot(cohort: Plan, session: Session, deviation: float) -> list[Scope]:
 def _select(
     cohort: Plan,
     session: Session,
-    method: str,
+    variant: Variant,
     ballot: Sequence[Scope],
     deviation: float,
     share: Fraction,
@@ -138,7 +161,7 @@ def _select(
     weights /= weights.max()
     noise = MEAN_ABSOLUTE_NOISE * deviation * np.array([session.domain.size(s) for s in ballot])
     scores: Floats
-    if method == "distaim":
+    if not variant.votes:
         scores = weights * (cohort.sum(Errors(predict(ballot)), share=share).value - noise)
     else:
         epsilon = None
@@ -151,7 +174,7 @@ def _select(
             predict(ballot),
             tuple(np.ceil(weights * _WEIGHT_STEPS).astype(int).tolist()),
             tuple(np.rint(noise / len(cohort.parties)).astype(int).tolist()),
-            predict([(variable,) for variable in variables]) if method == "flaim" else None,
+            predict([(variable,) for variable in variables]) if variant.penalty else None,
             epsilon,
         )
         votes = cohort.sum(vote, share=share)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fedsec.codec import PathLike
-from fedsec.data import Schema, Table
+from fedsec.data import Numeric, Schema, Table
 from fedsec.display import Displayed, Summary
 from fedsec.errors import InvalidArgument
 from fedsec.federation import Cost
@@ -93,7 +93,11 @@ class Model(Displayed):
                 ]
             )
         values = map(np.concatenate, zip(*batches, strict=True))
-        return Table(self.schema, dict(zip(self.schema.names, values, strict=True))).to_frame()
+        frame = Table(self.schema, dict(zip(self.schema.names, values, strict=True))).to_frame()
+        for name, column in self.schema.columns.items():
+            if isinstance(column, Numeric) and column.integer and column.nullable:
+                frame[name] = frame[name].astype("Int64")  # as floats, a file would say 12.0
+        return frame
 
     def marginal(self, *names: str, max_cells: int | None = None) -> pd.Series:
         """The exact share of rows in each cell of some columns, measured together or not.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from fractions import Fraction
 
 import msgspec
@@ -56,6 +57,19 @@ class GroupedMarginals(Marginals, frozen=True):
         check_limit(len(self.axes), _MAX_AXES, "axes", "Use a smaller workload.")
         check_limit(len(self.tables), MAX_TABLES, "tables", "Use a smaller workload.")
         return super().table_shapes(schema)
+
+    def cells(self, table: Table) -> Iterator[NDArray[np.int64]]:
+        # Each use of an axis reads all its groups, so a short request could take hours on few rows.
+        # Codes that are no longer than the groups are made once, in no more room than the request.
+        held = [a.codes(table) if len(table) <= len(a.groups) else None for a in self.axes]
+        sizes = [axis.size(table.schema) for axis in self.axes]
+        for positions in self.tables:
+            cells = np.zeros(len(table), np.int64)
+            for position in positions:
+                codes = held[position]
+                cells *= sizes[position]
+                cells += self.axes[position].codes(table) if codes is None else codes
+            yield cells
 
 
 class Prediction(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

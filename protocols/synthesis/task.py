@@ -21,6 +21,7 @@ from fedsec.protocols.synthesis.domain import Codes, Domain, Floats, Scope
 from fedsec.protocols.synthesis.graphical import Factor, GraphicalModel
 from fedsec.protocols.synthesis.grouping import build_ladder
 from fedsec.protocols.synthesis.junction import tree_cells
+from fedsec.protocols.synthesis.spikes import MAX_SPIKES, spike_cuts
 from fedsec.protocols.synthesis.workload import Columns, candidate_tables
 
 MAX_CELLS = 2**24
@@ -28,7 +29,9 @@ MAX_RULES = 1000
 
 _QUANTILES = 32
 _FREE_VALUES = 128  # an integer column with no more values than this has a cell for each
+_COARSEST_CELLS = 2**14  # of one table, so that a ballot of such tables can still be sent
 _BINNING_SHARE = 0.16  # if every column needs it
+_SPIKE_SHARE = Fraction(1, 6)  # of that
 
 
 def whole_number(value: object, name: str, least: int, most: int) -> int:
@@ -80,8 +83,8 @@ class Task:
             for position, column in enumerate(public)
             if column.size == 1 and column.axis.column not in self.unbinned
         }
-        self.candidates = candidate_tables(workload, constant)
         self._check_smallest_model(public)
+        self.candidates = self._measurable(candidate_tables(workload, constant), public)
 
     @property
     def binning_share(self) -> float:
@@ -89,11 +92,12 @@ class Task:
 
     def bin(self, fed: Federation, share: float | Fraction) -> list[ColumnCells]:
         """Every column's cells. `share` is spent only if some columns are unbinned."""
-        found = quantile_axes(fed, self.unbinned, bins=_QUANTILES, share=share)
-        numeric = self.schema.numeric
-        return self._cells(
-            {a.column: [*a.cuts, *cells.tail_cuts(numeric(a.column), a.cuts)] for a in found}
-        )
+        found = quantile_axes(fed, self.unbinned, bins=_QUANTILES, share=share * (1 - _SPIKE_SHARE))
+        paid = spike_cuts(fed, found, share * _SPIKE_SHARE)
+        for axis in found:
+            tails = cells.tail_cuts(self.schema.numeric(axis.column), axis.cuts)
+            paid[axis.column] += [*axis.cuts, *tails]
+        return self._cells(paid)
 
     def domain(
         self, columns: Sequence[ColumnCells], counts: Sequence[Floats], least: float
@@ -109,16 +113,16 @@ class Task:
         )
 
     def forbidding(self, columns: Sequence[ColumnCells], domain: Domain) -> list[Factor]:
-        """For each rule, a factor that is 0 on its combination and 1 elsewhere."""
-        factors = []
+        """For each set of columns with rules, a factor that is 0 where one forbids, else 1."""
+        allowed: dict[Scope, Floats] = {}
         for rule, scope in zip(self._rules, self._rule_scopes(), strict=True):
             inside = np.ones(1, np.bool_)
             for position, level in scope:
                 met = columns[position].shares(rule[position])
                 groups = np.bincount(domain.ladders[position][level], met) > 0
                 inside = np.logical_and.outer(inside, groups).ravel()
-            factors.append(Factor(scope, np.where(inside, 0.0, 1.0)))
-        return factors
+            allowed[scope] = np.where(inside, 0.0, allowed.get(scope, 1.0))
+        return list(map(Factor, allowed, allowed.values()))
 
     def _rule_scopes(self) -> list[Scope]:
         return [tuple((position, 0) for position in sorted(rule)) for rule in self._rules]
@@ -140,9 +144,22 @@ class Task:
         marks.append(np.arange(column.size) >= column.size - column.column.nullable)
         return np.unique(marks, axis=1, return_inverse=True)[1].ravel().astype(np.int32)
 
+    def _measurable(
+        self, tables: Mapping[Columns, float], public: Sequence[ColumnCells]
+    ) -> dict[Columns, float]:
+        """Those of `tables` that are small at their coarsest, which many rules can prevent."""
+        groups = [max(int(self._classes(*pair).max()) + 1, 2) for pair in enumerate(public)]
+        sizes = {table: math.prod(groups[column] for column in table) for table in tables}
+        most = min(self.max_cells, _COARSEST_CELLS)
+        kept = {table: weight for table, weight in tables.items() if sizes[table] <= most}
+        paired = sum(sizes[table] for table in kept if len(table) == 2)
+        fix = "Pass a smaller workload=, or declare fewer impossible combinations."
+        check_limit(paired, MAX_CELLS, "cells in the coarsest tables of all pairs", fix)
+        return kept
+
     def _check_smallest_model(self, public: Sequence[ColumnCells]) -> None:
         """Refuse a cap that one-way tables and the rules pass, or rules that leave no row."""
-        unknown = len(self.unbinned) * (_QUANTILES + 2 * cells.TAIL_CUTS)
+        unknown = len(self.unbinned) * (_QUANTILES + 2 * cells.TAIL_CUTS + 2 * MAX_SPIKES)
         what = "cells in the smallest model of these columns"
         fix = "Raise max_cells, or declare fewer categories, edges or impossible combinations."
         check_limit(sum(column.size for column in public) + unknown, self.max_cells, what, fix)

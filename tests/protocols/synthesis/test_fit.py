@@ -11,6 +11,7 @@ from fedsec.data import Table
 from fedsec.errors import InvalidArgument
 from fedsec.protocols import synthesis
 from fedsec.protocols.synthesis.flaim import _round_shares
+from fedsec.protocols.synthesis.graphical import Rows
 from tests.protocols.synthesis.support import METHODS, SCHEMA, categorical, federation, people
 
 PEOPLE = people()
@@ -138,6 +139,32 @@ def test_a_copied_number_stays_close():
     assert ((made["a"] - made["b"]).abs() < 3).mean() > 0.88
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_spikes_come_back_exactly_even_before_an_empty_stretch(seed):
+    rng = np.random.default_rng(0)
+    tied = rng.random(20_000) < 0.6
+    whole = np.where(tied, rng.choice([0, 1000], 20_000), rng.integers(1000, 9000, 20_000))
+    real = np.where(tied, rng.choice([2.5, 22, 50], 20_000), rng.uniform(30, 50, 20_000))
+    frame = pd.DataFrame({"whole": whole, "real": real})
+    schema = Schema({"whole": Numeric(0, 10_000, integer=True), "real": Numeric(1, 50)})
+    fed = federation(frame, schema, seed=seed)
+    made = synthesis.fit(fed, workload=list(frame), epsilon=1).sample(seed=0)
+    for name, value in [("whole", 0), ("whole", 1000), ("real", 2.5), ("real", 22), ("real", 50)]:
+        assert (made[name] == value).mean() == pytest.approx(
+            (frame[name] == value).mean(), abs=0.01
+        )
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet"])
+def test_integers_with_missing_values_stay_integers(suffix, tmp_path):
+    schema = Schema({"n": Numeric(0, 20, integer=True, nullable=True)})
+    fed = federation(pd.DataFrame({"n": [12, None] * 300}), schema)
+    made = synthesis.fit(fed, epsilon=5).sample(50, seed=0)
+    assert made["n"].dtype == "Int64" and made["n"].isna().any()
+    fedsec.data.write(made, path := tmp_path / f"rows.{suffix}")
+    pd.testing.assert_frame_equal(fedsec.read(path, schema).astype("Int64"), made)
+
+
 def test_the_default_does_not_depend_on_who_holds_a_row():
     ordered = PEOPLE.sort_values("age")
     first, second = (
@@ -197,6 +224,24 @@ def test_impossible_combinations_never_occur_however_loud_the_noise(method):
     assert not ((made["age"] <= 17) & made["wed"]).any()
     assert not (jobless & (made["pay"] >= 0.5)).any() and not (made["age"] == 40).any()
     assert made["wed"].any() and (made["age"] <= 17).any() and jobless.any()
+
+
+@pytest.mark.parametrize("method", ["probe", "flaim"])
+def test_a_rule_for_every_category_makes_no_table_past_the_cap(method, monkeypatch):
+    frame = pd.DataFrame(np.random.default_rng(0).integers(0, 40, (900, 3)), columns=list("abc"))
+    frame = frame.assign(odd=frame["a"] % 2, b=lambda f: f["b"] // 2 * 2 + f["odd"])
+    frame["c"] = frame["c"] // 2 * 2 + frame["odd"]
+    rules = [{name: code, "odd": 1 - code % 2} for name in "abc" for code in range(40)]
+    sizes, shares = [], Rows.shares
+    monkeypatch.setattr(
+        Rows, "shares", lambda rows, s: sizes.append(rows.domain.size(s)) or shares(rows, s)
+    )
+    fed = federation(frame, categorical(a=40, b=40, c=40, odd=2))
+    model = synthesis.fit(fed, impossible=rules, method=method, rounds=1, max_cells=8000, epsilon=1)
+    made = model.sample(seed=0)
+    assert all((made[name] % 2 == made["odd"]).all() for name in "abc")
+    assert max(sizes) <= 8000
+    assert len(model.distribution.factors) < 40  # rules on the same columns share one
 
 
 def test_public_edges_cost_no_round():

@@ -75,6 +75,13 @@ def test_a_model_that_is_no_distribution_is_refused(weights):
         Errors(Prediction(TABLES, Array.of(weights))).layout(SCHEMA)
 
 
+def test_long_groups_are_not_read_again_for_each_table(monkeypatch):
+    reads, codes = [], Grouping.codes
+    monkeypatch.setattr(Grouping, "codes", lambda *given: reads.append(1) or codes(*given))
+    counts = GroupedMarginals(AXES, ((0, 1),) * 50).evaluate(TABLE.take([0, 3]))
+    assert counts.tolist() == [1, 0, 0, 1] * 50 and len(reads) == len(AXES)
+
+
 def test_a_model_past_the_size_limit_is_refused():
     with pytest.raises(InvalidArgument, match="cells in a model"):
         Errors(Prediction(GroupedMarginals(AXES, ((0,) * 30,)), Array.of([1]))).layout(SCHEMA)

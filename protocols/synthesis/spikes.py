@@ -1,0 +1,68 @@
+"""Values that many rows share, such as zero, a cap or a round number."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from itertools import pairwise
+
+import numpy as np
+
+from fedsec.data import Numeric
+from fedsec.federation import Federation
+from fedsec.protocols.analytics.axes import Axis
+from fedsec.protocols.analytics.queries import Marginals
+from fedsec.protocols.analytics.ranks import successor
+from fedsec.protocols.synthesis.cells import cut
+
+MAX_SPIKES = 16  # in one column
+
+_LEAST_SIGNAL = 4.0  # in deviations of the noise
+_LEAST_SHARE = 1 / 64
+_DIGITS = 4
+
+
+def spike_cuts(
+    fed: Federation, axes: Sequence[Axis], share: float | Fraction
+) -> dict[str, list[float]]:
+    """For each axis of quantiles, the cuts that give its spikes a cell each. It takes one round.
+
+    Quantiles only come near a spike, and may join it to an empty stretch, over which a sample would
+    spread it. So the round values at the start of each cell are counted alone. A row still falls in
+    one cell of each column, so more guesses add no noise.
+    """
+    if not axes:
+        return {}
+    columns = [fed.schema.numeric(axis.column) for axis in axes]
+    guesses = [np.unique(list(_guesses(c, a.cuts))) for c, a in zip(columns, axes, strict=True)]
+    fine = [
+        cut(axis.column, column, [*values, *successor(column, values)])
+        for axis, column, values in zip(axes, columns, guesses, strict=True)
+    ]
+    query = Marginals(tuple(fine), tuple((position,) for position in range(len(fine))))
+    release = fed.sum(query, share=share)
+    tables = query.unpack(release.value, fed.schema)
+    least = max(_LEAST_SIGNAL * release.stderr, _LEAST_SHARE * release.value.sum() / len(tables))
+
+    found = {}
+    for axis, column, values, table in zip(fine, columns, guesses, tables, strict=True):
+        counts = table[np.searchsorted(axis.cuts, values, side="right")]
+        largest = np.argsort(-counts, kind="stable")[:MAX_SPIKES]
+        spikes = values[largest[counts[largest] > least]]
+        found[axis.column] = [*spikes.tolist(), *successor(column, spikes).tolist()]
+    return found
+
+
+def _guesses(column: Numeric, cuts: Sequence[float]) -> Iterator[float]:
+    """The edges, and the first multiples in each cell of the powers of ten that suit its width."""
+    yield column.upper
+    for low, high in pairwise([column.lower, *cuts, column.upper]):
+        yield low
+        if low < high:
+            widest = math.floor(math.log10(high / 2 - low / 2 or high - low)) + 1
+            for power in range(widest - _DIGITS + 1, widest + 1):
+                if power >= 0 or not column.integer:
+                    first = math.floor(Fraction(low) / Fraction(10) ** power)
+                    multiples = (float(f"{first + step}e{power}") for step in range(3))
+                    yield from (value for value in multiples if low <= value < high)
