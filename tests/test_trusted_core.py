@@ -6,6 +6,7 @@ from pathlib import Path
 
 import fedsec
 from fedsec.federation.party import Party
+from fedsec.protocols import analytics
 from tests.federation.fixtures import SCHEMA, federation, frames
 
 ROOT = Path(__file__).parents[1]
@@ -16,11 +17,25 @@ def traced(frame):
     return frame[["age"]]
 
 
-def listed_files():
+def section():
     page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
-    section = page.split("## The trusted core")[1].split("\n## ")[0]
-    rows = re.findall(r"^\| `(\S+/)` \| (.+?) \|", section, re.MULTILINE)
-    return {ROOT / folder / name.strip("`") for folder, names in rows for name in names.split()}
+    return page.split("## The trusted core")[1].split("\n## ")[0]
+
+
+def listed_files(*, options):
+    rows = re.findall(r"^\| `(\S+/)` \|(.+?)\|(.+?)\|", section(), re.MULTILINE)
+    return {
+        ROOT / folder / name.strip("`")
+        for folder, always, optional in rows
+        for name in (always + optional * options).split()
+    }
+
+
+def test_the_core_is_no_larger_than_stated():
+    stated = [int(size.replace(",", "")) for size in re.findall(r"under ([\d,]+)", section())]
+    for options, size in zip((False, True), stated, strict=True):
+        files = listed_files(options=options)
+        assert sum(len(file.read_bytes().splitlines()) for file in files) < size
 
 
 def test_a_party_runs_no_file_outside_the_listed_core(monkeypatch, tmp_path):
@@ -40,6 +55,16 @@ def test_a_party_runs_no_file_outside_the_listed_core(monkeypatch, tmp_path):
         frame.to_csv(file, index=False)
     stored = fedsec.create_federation(tmp_path, files, SCHEMA, budget=fedsec.Budget(1))
     sampling = fedsec.Budget(9, 1e-6, order=8)
+    packages = [ROOT / folder for folder in ("fedsec", "accounting", "protocols")]
+
+    def ours():
+        paths = {Path(name).resolve() for name in ran}
+        return {path for path in paths if any(map(path.is_relative_to, packages))}
+
+    analytics.mean(federation(seed=None).split(0.5)[0], "age", epsilon=1)
+    kinds = {ROOT / "protocols/analytics/queries.py"}
+    assert ours() - listed_files(options=False) == kinds
+
     query = traced().clipped(norm=100, length=1)
     for fed, options in [
         (fedsec.connect(stored), {"epsilon": 1}),
@@ -48,9 +73,5 @@ def test_a_party_runs_no_file_outside_the_listed_core(monkeypatch, tmp_path):
     ]:
         fed.where(grade="a").split(0.5)[0].sum(query, **options)
 
-    packages = [ROOT / folder for folder in ("fedsec", "accounting", "protocols")]
-    paths = {Path(name).resolve() for name in ran}
-    ours = {path for path in paths if any(map(path.is_relative_to, packages))}
-    assert len(ours) > 30
-    assert ours - listed_files() == set()
-    assert all(path.exists() for path in listed_files())
+    assert len(ours()) > 30
+    assert ours() - listed_files(options=True) == kinds

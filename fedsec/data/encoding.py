@@ -1,4 +1,4 @@
-"""From named columns of cells to the arrays of a table, and back to a frame's columns."""
+"""From named columns of cells to the arrays of a table."""
 
 from __future__ import annotations
 
@@ -11,10 +11,7 @@ from numpy.typing import NDArray
 
 from fedsec.data.cells import BadCell, read_codes, read_identifiers, read_numbers
 from fedsec.data.columns import (
-    MAX_EXACT_INTEGER,
     Categorical,
-    Column,
-    Numeric,
     Person,
     list_choices,
 )
@@ -107,19 +104,3 @@ def encode(
         message = f"{source}: values were clamped to their bounds: {listed}."
         warnings.warn(message, DataWarning, stacklevel=3)
     return arrays, identifiers
-
-
-def decode(values: NDArray[Any], column: Column) -> Any:
-    """A new array for a frame, whose dtype follows from `column` alone."""
-    import pandas as pd
-
-    if isinstance(column, Numeric):
-        return values.astype(np.int64 if column.integer and not column.nullable else np.float64)
-    categories = column.categories
-    types = set(map(type, categories))
-    if types in ({int}, {float}, {bool}) and not column.nullable:
-        return np.array(categories)[values]
-    if types <= {int, float} and all(abs(float(c)) < MAX_EXACT_INTEGER for c in categories):
-        return np.array([*categories, np.nan])[values]
-    codes = np.where(values == len(categories), -1, values)
-    return pd.Categorical.from_codes(codes, list(categories), ordered=column.ordered)

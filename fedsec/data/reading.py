@@ -15,9 +15,10 @@ from fedsec.codec import PathLike
 from fedsec.data.columns import Person, list_choices
 from fedsec.data.delimited import open_delimited
 from fedsec.data.dialect import HEAD_LINES, Dialect, Sheet, find_decimal, find_header
-from fedsec.data.encoding import check_row_count, decode, encode, match_header, required_names
+from fedsec.data.encoding import check_row_count, encode, match_header, required_names
 from fedsec.data.schema import Schema
 from fedsec.data.spelling import spell
+from fedsec.data.table import decode
 from fedsec.errors import DataError, InvalidArgument
 
 if TYPE_CHECKING:

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fedsec.data.columns import Categorical, Column, WholeParty
-from fedsec.data.encoding import check_row_count, decode, encode, match_header, required_names
+from fedsec.data.columns import MAX_EXACT_INTEGER, Categorical, Column, Numeric, WholeParty
+from fedsec.data.encoding import check_row_count, encode, match_header, required_names
 from fedsec.data.hashing import hash_column, hash_identifiers, mix
 from fedsec.data.schema import Schema
 from fedsec.errors import DataError, DataWarning, InvalidArgument
@@ -167,6 +167,22 @@ def _evenly_spaced(owners: NDArray[np.uint64], cap: int) -> NDArray[np.bool_]:
     keep = np.empty(len(owners), np.bool_)
     keep[order] = rank * np.minimum(size, cap) % size < cap
     return keep
+
+
+def decode(values: NDArray[Any], column: Column) -> Any:
+    """A new array for a frame, whose dtype follows from `column` alone."""
+    import pandas as pd
+
+    if isinstance(column, Numeric):
+        return values.astype(np.int64 if column.integer and not column.nullable else np.float64)
+    categories = column.categories
+    types = set(map(type, categories))
+    if types in ({int}, {float}, {bool}) and not column.nullable:
+        return np.array(categories)[values]
+    if types <= {int, float} and all(abs(float(c)) < MAX_EXACT_INTEGER for c in categories):
+        return np.array([*categories, np.nan])[values]
+    codes = np.where(values == len(categories), -1, values)
+    return pd.Categorical.from_codes(codes, list(categories), ordered=column.ordered)
 
 
 def _to_python(values: NDArray[Any], column: Column) -> list[Any]:

@@ -2,7 +2,7 @@
 
 from fedsec.federation.clipping import Clip
 from fedsec.federation.federation import Federation, Plan
-from fedsec.federation.functions import row_query, table_query
+from fedsec.federation.functions import Unclipped, row_query, table_query
 from fedsec.federation.query import Array, Context, Kind, Layout, Query
 from fedsec.federation.registry import register
 from fedsec.federation.results import Cost, Preview, Release
@@ -26,6 +26,7 @@ __all__ = [
     "RowQuery",
     "TableQuery",
     "Transcript",
+    "Unclipped",
     "Vector",
     "register",
     "row_query",
