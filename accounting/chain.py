@@ -143,7 +143,11 @@ class Chain:
                 is_present = entry.index < index or any(e.index == index for e in entries)
                 fault = "is out of order" if is_present else "was removed"
                 raise altered(source, f"entry {index} {fault}")
-            if entry.hash != self._link(index, entry.time, entry.charge):
+            try:
+                link = self._link(index, entry.time, entry.charge)
+            except OverflowError:  # JSON holds numbers and times that no entry can
+                link = None
+            if entry.hash != link:
                 raise altered(source, f"entry {index} was edited, or comes from another ledger")
             try:
                 self.add(entry, self._admit(entry.charge))

@@ -131,6 +131,12 @@ class SqliteLedger(Ledger):
         return state
 
     def _read_seal(self, database: sqlite3.Connection) -> Seal:
+        # A file can carry code: a trigger could drop a charge, and a view could run for ever.
+        made = database.execute(
+            "SELECT sql FROM sqlite_master WHERE type != 'index' AND name NOT LIKE 'sqlite_stat_'"
+        )
+        if {sql for (sql,) in made} != {table.encode() for table in _TABLES}:
+            raise altered(self._path, "it is damaged, and its tables are not a ledger's")
         rows = database.execute("SELECT stamp, seal FROM ledger LIMIT 2").fetchall()
         if len(rows) != 1 or not all(isinstance(cell, bytes) for cell in rows[0]):
             raise altered(self._path, "it does not have exactly one seal")

@@ -17,6 +17,7 @@ from fedsec.accounting.rounding import float_up
 from fedsec.codec import PathLike, save_document
 from fedsec.display import Summary, format_number
 from fedsec.errors import FormatError
+from fedsec.plotting import axes_or_new, literal
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -110,18 +111,16 @@ def _by_plan(chain: Chain) -> pd.DataFrame:
 
 def plot(chain: Chain, ax: Axes | None) -> Axes:
     """The running total after each charge, and the budget."""
-    import matplotlib.pyplot as plt
     from matplotlib.ticker import MaxNLocator
 
-    if ax is None:
-        _, ax = plt.subplots(figsize=(6, 3.5), layout="constrained")
+    ax = axes_or_new(ax)
     totals = [0.0, *to_frame(chain)["total_epsilon"]]
     ax.step(range(len(totals)), totals, where="post", label="spent")
     if chain.capacity is not None:
         ax.axhline(chain.budget.epsilon, color="tab:red", linestyle="--", label="budget")
     if math.inf in totals:
         ax.axvline(totals.index(math.inf), color="tab:red", label="first sum without noise")
-    ax.set_title(f"Privacy spent by {chain.party}", parse_math=False)
+    ax.set_title(f"Privacy spent by {literal(chain.party)}")
     ax.set(xlabel="charges", ylabel=f"epsilon at delta = {chain.budget.delta:g}")
     ax.set_ylim(bottom=0)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))

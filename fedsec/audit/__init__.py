@@ -11,6 +11,7 @@ from fedsec.audit.observation import Leak, Observation
 from fedsec.audit.replaying import ReplayMismatch, replay
 from fedsec.audit.sensitivity import SensitivityViolation, check_sensitivity
 from fedsec.audit.verification import verify
+from fedsec.audit.wire import masked_vectors
 from fedsec.audit.with_opendp import as_opendp
 
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "attack",
     "check_sensitivity",
     "empirical_epsilon",
+    "masked_vectors",
     "replay",
     "verify",
 ]

@@ -37,7 +37,7 @@ def counted(number: int, noun: str) -> str:
 
 
 class Run(NamedTuple):
-    """One transcript's terms and size. `plans` gives each round's plan, by its header."""
+    """One transcript's terms and size. `plans` and `labels` give each round's, by its header."""
 
     name: str
     opening: Opening
@@ -45,18 +45,22 @@ class Run(NamedTuple):
     aborted: int
     signatures: int
     plans: Mapping[bytes, int]
+    labels: Mapping[bytes, str]
 
     @classmethod
     def of(cls, name: str, transcript: Transcript, signatures: int) -> Run:
         plans: dict[bytes, int] = {}
+        labels: dict[bytes, str] = {}
         seals = released = 0
         for record in transcript:
             if isinstance(record, Sealed):
                 seals += 1
             else:
-                plans[record.header.digest()] = seals
+                digest = record.header.digest()
+                plans[digest], labels[digest] = seals, record.header.label
                 released += isinstance(record, Released)
-        return cls(name, transcript.opening, released, len(plans) - released, signatures, plans)
+        aborted = len(plans) - released
+        return cls(name, transcript.opening, released, aborted, signatures, plans, labels)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -68,7 +72,7 @@ class Audit(Displayed):
         cautions: what could not be checked.
         runs: the transcripts that were audited.
         ledgers: the ledgers whose own hash chains hold, by party.
-        opendp: each party's epsilon by OpenDP; None for a budget with an order, or no guarantee.
+        opendp: each party's epsilon by OpenDP; None with an order, or next to no guarantee.
         roster: the keys that signatures were checked against.
     """
 

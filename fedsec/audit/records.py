@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
+from typing import NamedTuple
 
 from fedsec import codec
 from fedsec.accounting import (
@@ -34,6 +35,34 @@ _NOISE_NAMES: dict[type, messages.NoiseName] = {
 _ALTERED = "was edited, or comes from another run"
 
 
+class Ending(NamedTuple):
+    """Where a transcript stops: its sessions, and the last of its rounds that anyone paid for."""
+
+    sessions: frozenset[bytes]
+    round: int
+
+    def faults(self, ledgers: Mapping[str, Ledger], unmatched: Set[bytes]) -> Iterator[str]:
+        """After an abort or a restart, a run goes on under a new session with the next number.
+
+        So if the charges that match no transcript start past round 1, they continue one that was
+        given. A run whose transcript was merely left out would start at round 1.
+        """
+        entries = {name: ledger.entries for name, ledger in ledgers.items()}
+        charges = (entry.charge for each in entries.values() for entry in each)
+        first = min((c.round for c in charges if c.header in unmatched), default=0)
+        if self.sessions and first <= max(self.round, 1):
+            return
+        for name, each in entries.items():
+            has_begun = is_latest = not self.sessions
+            for charge in (entry.charge for entry in each):
+                follows = is_latest or (has_begun and first == self.round + 1)
+                if follows and charge.header in unmatched:
+                    yield _lacks(name, charge.round)
+                    return
+                is_latest = charge.session in self.sessions
+                has_begun |= is_latest
+
+
 class RunCheck:
     """One pass over a transcript. `faults` yields what is wrong, in order, and fills the rest.
 
@@ -42,10 +71,10 @@ class RunCheck:
         unsigned: parties excused from signing, as they dropped out or their plan was aborted.
         unknown_kinds: kinds of query that cannot be run here, so their bounds are taken as stated.
         signatures: how many were verified.
+        ending: where the transcript stops.
     """
 
     def __init__(self, transcript: Transcript, ledgers: Mapping[str, Ledger]) -> None:
-        self.headers: set[bytes] = set()
         self.unsigned: set[str] = set()
         self.unknown_kinds: set[str] = set()
         self.signatures = 0
@@ -59,16 +88,25 @@ class RunCheck:
             name: {entry.charge.header: entry for entry in entries}
             for name, entries in self._entries.items()
         }
+        headers = {r.header.digest(): r.header for r in self._records if not isinstance(r, Sealed)}
+        paid = (
+            header.round
+            for digest, header in headers.items()
+            if any(digest in charged for charged in self._by_header.values())
+        )
+        self.headers = set(headers)
+        self.ending = Ending(frozenset(h.session for h in headers.values()), max(paid, default=0))
 
     def faults(self) -> Iterator[str]:
         rounds = [record for record in self._records if not isinstance(record, Sealed)]
         numbers = {record.header.round for record in rounds}
         head, expected = chain(b"", self._opening), 1
         plan: list[Released | Aborted] = []
+        open_rounds: list[Released | Aborted] = []  # a signature covers all that came before it
         for position, record in enumerate(self._records):
             if isinstance(record, Sealed):
                 yield from self._seal_faults(record, head, plan, position)
-                plan = []
+                plan, open_rounds = [], [] if record.heads else open_rounds
             else:
                 number = record.header.round
                 if number != expected:
@@ -80,15 +118,19 @@ class RunCheck:
                     )
                 expected = max(expected, number + 1)
                 plan.append(record)
-                self.headers.add(record.header.digest())
+                open_rounds.append(record)
                 try:
                     yield from (f"round {number} {fault}" for fault in self._round_faults(record))
                 except FedsecError as error:
                     yield f"round {number} is not valid ({error})"
             head = chain(head, record)
-        if any(isinstance(record, Released) for record in plan):
-            yield f"no party has signed {_span(plan)}: the run was cut off, or the file truncated"
-        yield from self._missing_rounds(rounds)
+        # Aborted rounds too, or a released sum could be passed off as one.
+        if open_rounds:
+            yield (
+                f"no party has signed {_span(open_rounds)}: the run was cut off, or the file "
+                "truncated or edited"
+            )
+        yield from self._missing_rounds()
 
     def _round_faults(self, record: Released | Aborted) -> Iterator[str]:
         header, terms = record.header, self._terms
@@ -173,9 +215,15 @@ class RunCheck:
     def _seal_faults(
         self, seal: Sealed, head: bytes, plan: list[Released | Aborted], position: int
     ) -> Iterator[str]:
-        span = _span(plan) if plan else f"record {position + 1}"
+        if not plan:
+            yield f"record {position + 1} ends a plan that has no round: it {_ALTERED}"
+            return
+        span, digests = _span(plan), [record.header.digest() for record in plan]
         signers = set()
         for signed in seal.heads:
+            if signed.party in signers:
+                yield f"a signature after {span} is repeated"
+                continue
             try:
                 self._terms.roster.verify(
                     signed.party, messages.LEDGER_HEAD, signed.statement(), signed.signature
@@ -188,7 +236,7 @@ class RunCheck:
             if signed.transcript != head:
                 yield f"the parties signed something else: {span}, or the opening, {_ALTERED}"
                 return
-            yield from self._head_faults(signed, span)
+            yield from self._head_faults(signed, span, digests)
 
         released = [record for record in plan if isinstance(record, Released)]
         silent: set[int] = set()
@@ -201,12 +249,21 @@ class RunCheck:
             yield f"{', '.join(names[:5])}{' and others' * (len(names) > 5)} did not sign {span}"
         else:
             self.unsigned.update(names)
+        if position == len(self._records) - 1 and len(signers) <= self._terms.threat.colluders:
+            # No later signature vouches for these aborts, and each signer may be a colluder.
+            self.unsigned.update(
+                name
+                for party, name in enumerate(self._names)
+                if party not in signers and self._by_header.get(name, {}).keys() & digests
+            )
 
-    def _head_faults(self, signed: messages.SignedHead, span: str) -> Iterator[str]:
+    def _head_faults(
+        self, signed: messages.SignedHead, span: str, digests: list[bytes]
+    ) -> Iterator[str]:
         name = self._names[signed.party]
         if name not in self._ledgers:
             return
-        entries = self._entries[name]
+        entries, paid = self._entries[name], self._by_header[name]
         if len(entries) < signed.length:
             yield (
                 f"the ledger of {name} was rolled back: it has {len(entries):,} entries, and "
@@ -218,26 +275,23 @@ class RunCheck:
             else Chain(name, self._ledgers[name].budget).genesis
         ):
             yield f"the ledger of {name} is not the one that {name} signed after {span}"
+        elif any(paid[digest].index >= signed.length for digest in digests if digest in paid):
+            yield f"{name} signed its ledger before it paid for {span}"
 
-    def _missing_rounds(self, rounds: list[Released | Aborted]) -> Iterator[str]:
+    def _missing_rounds(self) -> Iterator[str]:
         """A file cut at the end of a plan is sound in itself, but the ledgers know better."""
-        sessions = {record.header.session for record in rounds}
-        # After an abort a run goes on under a new session, with the next number.
-        resumes = rounds[-1].header.round + 1 if rounds and isinstance(rounds[-1], Aborted) else 0
         for name, entries in self._entries.items():
-            known: set[bytes] = set()
-            for entry in entries:
-                charge = entry.charge
-                resumed = charge.round == resumes and charge.session not in known
-                if charge.header not in self.headers and (
-                    not rounds or charge.session in sessions or (resumed and known & sessions)
-                ):
-                    yield (
-                        f"{name} paid for a round {charge.round} that the transcript lacks: a "
-                        "record was removed or edited, or the file truncated"
-                    )
+            for charge in (entry.charge for entry in entries):
+                if charge.session in self.ending.sessions and charge.header not in self.headers:
+                    yield _lacks(name, charge.round)
                     return
-                known.add(charge.session)
+
+
+def _lacks(party: str, round: int) -> str:
+    return (
+        f"{party} paid for a round {round} that the transcript lacks: a record was removed or "
+        "edited, or the file truncated"
+    )
 
 
 def _describes(event: Event, part: Part) -> bool:

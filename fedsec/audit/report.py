@@ -53,6 +53,10 @@ class _Question:
     rounds: list[Entry] = field(default_factory=list)
     costs: dict[str, list[Fraction | None]] = field(default_factory=lambda: defaultdict(list))
 
+    @property
+    def title(self) -> str:
+        return self.label or _some(list(self.asked), 1)
+
 
 def render(audit: Audit) -> str:
     """The whole page."""
@@ -76,8 +80,9 @@ def render(audit: Audit) -> str:
         _picture(audit),
         "<h2>The questions</h2>",
         _paragraph(
-            "Each epsilon is what the question would cost alone. With a delta above 0, questions "
-            "cost less together than the sum of these figures."
+            "A question's title is in the server's own words; below it is what the parties "
+            "recorded. Each epsilon is what the question would cost alone. With a delta above 0, "
+            "questions cost less together than the sum of these figures."
         ),
         _question_table(audit, questions),
         "<h2>Weaker modes</h2>",
@@ -149,11 +154,14 @@ def _questions(audit: Audit) -> list[_Question]:
         for entry in ledger.entries:
             rounds[entry.charge.header][name] = entry
     plans = {header: plan for run in audit.runs for header, plan in run.plans.items()}
+    labels = {header: label for run in audit.runs for header, label in run.labels.items()}
     questions: list[_Question] = []
     previous = None
     for entries in sorted(rounds.values(), key=lambda each: _first(each).time.timestamp()):
         charge = _first(entries).charge
-        label, _, asked = charge.description.partition(": ")
+        # The server chooses the label, and may put the separator in it.
+        label = labels.get(charge.header, charge.description.partition(": ")[0])
+        asked = charge.description[len(label) :].removeprefix(": ")
         label = label.split(" / ")[0]
         key = (label, charge.session, charge.modes, plans.get(charge.header))
         if key != previous:
@@ -182,7 +190,9 @@ def _question_table(audit: Audit, questions: list[_Question]) -> str:
             + ("every party" if len(names) == len(audit.roster) else _some(names, _NAMES_SHOWN))
             for epsilon, names in payers.items()
         ]
-        asked = f"{question.label}\n{_some(list(question.asked), _QUESTIONS_SHOWN, '; ')}"
+        asked = (
+            f"{question.label or 'No title'}\n{_some(list(question.asked), _QUESTIONS_SHOWN, '; ')}"
+        )
         rounds = question.rounds
         rows.append((_time(rounds[0].time), asked.strip(), f"{len(rounds):,}", "\n".join(paid)))
     return _table(("Time (UTC)", "Question", "Rounds", "Epsilon"), rows)
@@ -190,7 +200,7 @@ def _question_table(audit: Audit, questions: list[_Question]) -> str:
 
 def _weaker_modes(questions: list[_Question]) -> str:
     uses = [
-        (_time(question.rounds[0].time), question.label, mode, _MODES.get(mode, ""))
+        (_time(question.rounds[0].time), question.title, mode, _MODES.get(mode, ""))
         for question in questions
         for mode in question.rounds[0].charge.modes
     ]
@@ -249,7 +259,21 @@ def _checks(audit: Audit) -> str:
     ]
     runs = _table(("Run", "Sums", "Aborted rounds", "Signatures"), rows)
     keys = zip(audit.roster.names, map(bytes.hex, audit.roster.keys), strict=True)
-    return checks + runs + limits + _table(("Party", "Public key"), keys)
+    rollback = _paragraph(
+        "Nor can it show that the server and every party did not all hand in older copies. Each "
+        "party can compare the last hash of its own ledger with the one audited here."
+    )
+    heads = ((name, ledger.head.hex()) for name, ledger in audit.ledgers.items())
+    return "".join(
+        [
+            checks,
+            runs,
+            limits,
+            _table(("Party", "Public key"), keys),
+            rollback,
+            _table(("Party", "Last hash"), heads),
+        ]
+    )
 
 
 def _epsilon(value: float) -> str:

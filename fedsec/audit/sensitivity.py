@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from fractions import Fraction
 from random import Random
 from typing import TYPE_CHECKING
 
@@ -78,10 +79,12 @@ def check_sensitivity(
             faults[:] = [(pair, fault)]
         return bool(fault)
 
+    candidates = pairs(schema, neighbours=neighbours)
+    if neighbours == "replace":
+        # A row that is replaced can leave a view such as `fed.where(...)`, or enter it.
+        candidates |= pairs(schema, neighbours="add-remove")
     try:
-        hypothesis.find(
-            pairs(schema, neighbours=neighbours), breaks, settings=settings, random=Random(0)
-        )
+        hypothesis.find(candidates, breaks, settings=settings, random=Random(0))
     except hypothesis.errors.NoSuchExample:
         if error := error_without_rows(query, schema, neighbours=neighbours):
             raise InvalidArgument(
@@ -149,18 +152,31 @@ def find_fault(query: Query, pair: Pair, *, neighbours: str) -> str | None:
     moves = [copies * abs(one - other) for one, other in zip(first, second, strict=True)]
     l1, l2_squared = sum(moves), sum(move * move for move in moves)
     bound = sensitivity(layout, schema, neighbours)
+    share = _share_of_cap(pair, layout)
     for norm, moved, allowed, power in (
-        ("L2", l2_squared, bound.l2_squared, 0.5),
-        ("L1", l1, bound.l1, 1),
+        ("L2", l2_squared, bound.l2_squared * share**2, 0.5),
+        ("L1", l1, bound.l1 * share, 1),
     ):
         if moved > allowed:
             return (
                 f"moves by {moved**power * layout.step:.9g} in {norm} norm when one {schema.unit} "
                 f"changes ({neighbours}), and declares {allowed**power * layout.step:.9g}"
+                + " for this many rows"
+                * (share < 1)
             )
     if _rows_interact(query, pair):
         return "gives a row a value that depends on other rows, so no bound on one row holds"
     return None
+
+
+def _share_of_cap(pair: Pair, layout: Layout) -> Fraction:
+    """A unit too large to draw whole is held to the share of its bound that its rows have."""
+    from fedsec.audit.strategies import LARGEST_UNIT
+
+    unit, rows = pair.first.schema.person, max(len(pair.first), len(pair.second)) - pair.shared
+    if unit is None or layout.whole_table or rows < LARGEST_UNIT:
+        return Fraction(1)
+    return Fraction(min(rows, unit.max_rows), unit.max_rows)
 
 
 def evaluate(query: Query, table: Table, *, neighbours: str) -> NDArray[np.int64]:

@@ -22,6 +22,8 @@ __all__ = ["Pair", "categorical_columns", "numeric_columns", "pairs", "schemas",
 # Rows × columns, with a category as its code.
 _Rows = NDArray[np.float64]
 
+LARGEST_UNIT = 1000  # the most times that a person or party repeats one row
+
 _WIDEST_DRAWN_ROW = 12  # Hypothesis chooses each cell of a row up to here; past it, only a seed
 _REPEATS = (1, 1, 1, 2, 3, 10, 100)
 _BULK = (0, 0, 0, 5, 40, 1000)
@@ -100,7 +102,7 @@ def pairs(draw: st.DrawFn, schema: Schema, *, neighbours: str = "add-remove") ->
     else:
         cap = min(schema.person.max_rows, schema.max_rows)
         # One row repeated up to the cap is usually the worst that a unit can do.
-        full = _row(schema).map(lambda row: np.repeat(row, min(cap, max(_BULK)), axis=0))
+        full = _row(schema).map(lambda row: np.repeat(row, min(cap, LARGEST_UNIT), axis=0))
         unit = full | _rows(schema).map(lambda rows: rows[:cap])
     new = draw(unit)
     old = draw(unit) if neighbours == "replace" else new[:0]

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from fedsec.accounting import Ledger, read_ledger
 from fedsec.accounting.chain import Chain, Seal
 from fedsec.audit.findings import Audit, Run, counted
-from fedsec.audit.records import RunCheck
+from fedsec.audit.records import Ending, RunCheck
 from fedsec.audit.with_opendp import opendp_epsilon
 from fedsec.codec import PathLike
 from fedsec.errors import FormatError, InvalidArgument, LedgerError
@@ -53,8 +53,9 @@ def verify(
     runs: list[Run] = []
     headers: set[bytes] = set()
     heads: set[bytes] = set()
+    endings: list[Ending] = []
     for source in _listed(transcript, Transcript, ("*.jsonl",), "transcript"):
-        loaded = source if isinstance(source, Transcript) else Transcript.load(source)
+        loaded = source if isinstance(source, Transcript) else _load(source)
         path = loaded.path if isinstance(source, Transcript) else Path(source)
         name, opening = path.name if path else f"run {len(runs) + 1}", loaded.opening
         if loaded.head in heads:
@@ -79,10 +80,18 @@ def verify(
             != (opening.budget.currency, opening.budget.neighbours)
         ]
         found += islice(check.faults(), _FAULTS_PER_RUN)
+        if check.headers & headers:
+            found.append("a round is also in another transcript, and one charge pays for one sum")
         faults += [f"In {name}, {fault}." for fault in found[:_FAULTS_PER_RUN]]
         cautions += _cautions(name, check, absent=set(keys) - set(opening.names))
         headers |= check.headers
         runs.append(Run.of(name, loaded, check.signatures))
+        endings.append(check.ending)
+
+    elsewhere = {e.charge.header for ledger in books.values() for e in ledger.entries} - headers
+    if elsewhere and not faults:
+        for run, ending in zip(runs, endings, strict=True):
+            faults += [f"In {run.name}, {fault}." for fault in ending.faults(books, elsewhere)]
 
     second_opinion = {name: opendp_epsilon(ledger) for name, ledger in books.items()}
     for name, theirs in second_opinion.items():
@@ -91,7 +100,6 @@ def verify(
                 f"OpenDP prices the ledger of {name} at epsilon {theirs:.6g}, above its own "
                 f"{books[name].epsilon:.6g}."
             )
-    elsewhere = {e.charge.header for ledger in books.values() for e in ledger.entries} - headers
     if elsewhere and not faults:
         cautions.append(
             f"The ledgers also hold {counted(len(elsewhere), 'round')} of runs whose transcripts "
@@ -100,7 +108,18 @@ def verify(
     return Audit(tuple(faults), tuple(cautions), tuple(runs), books, second_opinion, trusted)
 
 
+def _load(path: Path) -> Transcript:
+    try:
+        return Transcript.load(path)
+    except OverflowError:  # JSON holds integers that cannot be hashed
+        raise FormatError(
+            f"{path} is damaged (a number is out of range). Restore it from a copy."
+        ) from None
+
+
 def _cautions(name: str, check: RunCheck, absent: set[str]) -> list[str]:
+    if not check.headers:
+        return [f"The transcript of {name} holds no round, so no party has signed anything in it."]
     return [
         f"In {name}, {text.format(', '.join(sorted(subjects)))}."
         for subjects, text in (

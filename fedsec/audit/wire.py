@@ -11,7 +11,8 @@ import numpy as np
 from fedsec import codec
 from fedsec.accounting import Budget, Ledger
 from fedsec.data import Schema
-from fedsec.federation import Federation, messages
+from fedsec.errors import InvalidArgument
+from fedsec.federation import Federation, Transcript, messages
 from fedsec.federation.transport import MASK_STEP, Reply, Transport
 from fedsec.runtime import simulate
 from fedsec.secagg import Threat
@@ -46,6 +47,24 @@ class Upload(NamedTuple):
     charged: bytes | None
     masked: RingVector
     plain: RingVector
+
+
+def masked_vectors(transcript: Transcript) -> dict[tuple[int, str], RingVector]:
+    """Each masked vector in `transcript.view`, by its round and party, as unsigned integers."""
+    from fedsec.runtime.weakened import UNMASKED
+
+    if not transcript.view or UNMASKED in transcript.opening.modes:
+        raise InvalidArgument(
+            "The transcript holds no masked vectors. Ask for a sum in a federation that has "
+            "record_view=True, and masks."
+        )
+    vectors = {}
+    for message in transcript.view:
+        if message.step == MASK_STEP and message.received is not None:
+            answer: messages.ToServer = codec.decode(message.received, messages.ToServer)
+            if isinstance(answer, messages.Payload):
+                vectors[message.round, message.party] = Masked.decode(answer.message).vector
+    return vectors
 
 
 @dataclass

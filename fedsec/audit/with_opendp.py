@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
@@ -21,21 +22,25 @@ from fedsec.accounting.rounding import float_up
 from fedsec.errors import InvalidArgument
 from fedsec.federation import Federation, Query
 
-# OpenDP's search for the best order overflows beyond this, where no privacy is left to speak of.
-_LARGEST_RHO = 1e4
+# OpenDP tries no order below 1.01. That loosens its bound only beyond these, where no privacy is
+# left to speak of.
+_LARGEST_RHO, _LARGEST_DELTA = 1e4, 0.1
+
+_FLAGS_LOCK = threading.RLock()
 
 
 @contextmanager
 def _features() -> Iterator[None]:
-    """OpenDP's flags are process-wide, so leave them as they were."""
+    """OpenDP's flags are process-wide, so threads take turns, and leave them as they were."""
     from opendp import mod
 
-    added = {"contrib", "honest-but-curious"} - mod.GLOBAL_FEATURES
-    mod.enable_features(*added)
-    try:
-        yield
-    finally:
-        mod.disable_features(*added)
+    with _FLAGS_LOCK:
+        added = {"contrib", "honest-but-curious"} - mod.GLOBAL_FEATURES
+        mod.enable_features(*added)
+        try:
+            yield
+        finally:
+            mod.disable_features(*added)
 
 
 def as_opendp(
@@ -91,7 +96,7 @@ def opendp_epsilon(ledger: Ledger) -> float | None:
         total = math.fsum(_price(entry.charge.event, budget) for entry in ledger.entries)
         if budget.kind == "pure" or not total:
             return total
-        if total > _LARGEST_RHO:
+        if total > _LARGEST_RHO or budget.delta > _LARGEST_DELTA:
             return None
         from opendp.combinators import make_zCDP_to_approxDP
 

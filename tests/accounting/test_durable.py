@@ -31,7 +31,7 @@ def ledger(path):
 
 def run_sql(path, statement):
     with closing(sqlite3.connect(path)) as database, database:
-        database.execute(statement)
+        database.executescript(statement)
 
 
 def test_an_idle_ledger_is_one_file_that_can_be_copied(ledger, path):
@@ -130,6 +130,14 @@ def test_two_handles_see_each_others_charges(ledger, path):
         ("UPDATE ledger SET stamp = replace(stamp, '1', '2')", "Upgrade"),
         ("DELETE FROM ledger", "seal"),
         ("DROP TABLE entries", "damaged"),
+        (
+            "CREATE TRIGGER lose BEFORE INSERT ON entries BEGIN SELECT RAISE(IGNORE); END",
+            "tables are not a ledger's",
+        ),
+        (
+            "ALTER TABLE entries RENAME TO kept; CREATE VIEW entries AS SELECT * FROM kept",
+            "tables are not a ledger's",
+        ),
     ],
 )
 def test_damage_is_reported_when_open_and_on_opening(ledger, path, alter, message):

@@ -99,6 +99,27 @@ def test_larger_units_are_searched_up_to_their_caps(person):
     assert [len(table) for table in caught.value.tables] == [0, person.max_rows]
 
 
+def test_a_cap_past_the_largest_drawn_table_hides_no_fault():
+    schema = fedsec.Schema(COLUMNS, person=fedsec.WholeParty(max_rows=10**5))
+    with pytest.raises(audit.SensitivityViolation, match="one party changes"):
+        audit.check_sensitivity(Faulty("understated"), schema)
+    audit.check_sensitivity(Faulty("none"), schema, examples=30)
+
+
+@fedsec.register("test.size", version=1)
+class Size(fedsec.Query, frozen=True):
+    def layout(self, schema):
+        return Layout(length=1, l1=1, l2_squared=1, entry=9, whole_table=True)
+
+    def evaluate(self, table, context=None):
+        return np.array([9 * (len(table) % 2)], np.int64)
+
+
+def test_a_replaced_row_may_leave_the_view():
+    with pytest.raises(audit.SensitivityViolation, match="moves by 9"):
+        audit.check_sensitivity(Size(), SCHEMA, neighbours="replace")
+
+
 def test_a_local_mechanism_may_choose_differently_but_only_for_rows():
     audit.check_sensitivity(Faulty("local"), SCHEMA, examples=30)
     with pytest.raises(fedsec.InvalidArgument, match="protects one row"):

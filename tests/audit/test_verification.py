@@ -103,6 +103,14 @@ def swap(lines, first, second):
     lines[first], lines[second] = lines[second], lines[first]
 
 
+def disown(lines, *seals):
+    """Pass off the last sum as a round that was aborted."""
+    lines[6:] = [{"type": "aborted", "header": lines[6]["header"], "reason": "lost"}, *seals]
+
+
+NO_SIGNATURES = {"type": "sealed", "heads": []}
+
+
 @pytest.mark.parametrize(
     ("alter", "fault"),
     [
@@ -116,6 +124,10 @@ def swap(lines, first, second):
         (lambda lines: swap(lines, 2, 3), "round 1 is out of order"),
         (lambda lines: lines.insert(4, lines[3]), "round 2 is repeated"),
         (lambda lines: lines.pop(), "no party has signed round 4"),
+        (disown, "no party has signed round 4"),
+        (lambda lines: disown(lines, NO_SIGNATURES), "no party has signed round 4"),
+        (lambda lines: lines.append(NO_SIGNATURES), "record 7 ends a plan that has no round"),
+        (lambda lines: lines[7]["heads"].append(lines[7]["heads"][0]), "round 4 is repeated"),
         (lambda lines: lines[7]["heads"].pop(), "party-4 did not sign round 4"),
         (lambda lines: lines[7]["heads"][0].update(length=3), "signature after round 4 is forged"),
         (lambda lines: lines.__delitem__(slice(6, None)), "round 4 that the transcript lacks"),
@@ -125,6 +137,63 @@ def swap(lines, first, second):
 def test_the_first_fault_in_a_transcript_is_named(files, alter, fault):
     alter(files.lines)
     assert re.search(fault, files.first_fault())
+
+
+def test_a_file_cut_where_the_run_changed_session_is_named(tmp_path):
+    fed = two_plans(federation())
+    fed.server._renew_session()  # as when a party restarts
+    fed.sum(small.COUNTS, epsilon=1)
+    files = Files(tmp_path, fed)
+    assert files.verify().ok
+    del files.lines[8:]
+    assert "round 5 that the transcript lacks" in files.first_fault()
+
+
+def test_a_run_that_resumes_after_an_abort_does_not_count_against_another():
+    fed = federation()
+    runs = [fed.transcript, fedsec.Transcript(replace(fed.transcript.opening, seed=bytes(32)))]
+    for run in runs:
+        fed.server.transcript, fed.server._round = run, 0
+        with fedsec.dropping(fed, ["party-1"]), pytest.raises(fedsec.RoundAborted):
+            fed.sum(small.COUNTS, epsilon=1)
+    fed.sum(small.COUNTS, epsilon=1)
+    assert audit.verify(runs, fed.ledgers, roster=fed.roster).faults == ()
+
+
+def signed_again(fed, total):
+    """A second record of a run of one round. Parties sign whatever digest they are sent."""
+    (released,) = fed.transcript.releases
+    fed.server.transcript = fedsec.Transcript(fed.transcript.opening)
+    fed.transcript.append(replace(released, total=total(released.total)))
+    fed.server._unsealed.update(range(4))
+    fed.server.seal()
+    return fed.transcript
+
+
+def test_one_charge_does_not_pay_for_sums_in_two_transcripts():
+    fed = federation()
+    fed.sum(small.COUNTS, epsilon=1)
+    runs = [fed.transcript, signed_again(fed, lambda total: bytes(len(total)))]
+    assert "in another transcript" in audit.verify(runs, fed.ledgers, roster=fed.roster).faults[0]
+
+
+def test_a_signature_must_cover_the_charges_of_its_plan(monkeypatch):
+    monkeypatch.setattr(MemoryLedger, "position", lambda ledger: (0, ledger._chain.genesis))
+    fault = verify(two_plans(federation())).faults[0]
+    assert "party-1 signed its ledger before it paid for rounds 1 to 3" in fault
+
+
+def test_records_that_were_all_emptied_get_a_caution():
+    assert "holds no round" in verify(federation()).cautions[0]
+
+
+def test_a_number_too_large_to_hash_is_damage(files):
+    path = files.folder / "party-1.json"
+    path.write_text(path.read_text().replace('"round":2', f'"round":{2**70}'))
+    assert "entry 1 was edited" in files.first_fault()
+    files.lines[2]["header"]["round"] = 2**70
+    with pytest.raises(fedsec.FormatError, match=r"run\.jsonl is damaged"):
+        files.first_fault()
 
 
 def test_foreign_records_ledgers_and_rosters_are_named(files, tmp_path_factory):
@@ -242,3 +311,18 @@ def test_the_report_is_self_contained_and_quotes_text_as_text(tmp_path):
     assert not re.search(r'(src|href)="(?!data:)', page)
     for text in "0.5 by every party", "where group is a", "one row", "no privacy guarantee":
         assert text in page
+
+
+def test_a_label_cannot_pass_for_the_parties_own_account_of_a_question(tmp_path):
+    fed = federation()
+    with fed.plan(epsilon=1, label="survey: a; b; c") as plan:
+        plan.where(group="a").sum(small.COUNTS, share=1)
+    verify(fed).save_report(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "where group is a" in page and fed.ledger.head.hex() in page
+
+
+def test_opendp_is_not_asked_where_its_search_stops_short():
+    fed = federation(fedsec.Budget(1000, 0.99))
+    fed.sum(small.COUNTS, rho=700)
+    assert verify(fed).ok

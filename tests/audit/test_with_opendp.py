@@ -1,10 +1,12 @@
 import math
+import threading
 
 import pytest
 from opendp import combinators, mod
 
 import fedsec
 from fedsec import audit
+from fedsec.audit.with_opendp import _features
 from tests.threat_model import small
 
 
@@ -41,3 +43,20 @@ def test_a_pure_measurement_maps_to_epsilon_and_takes_only_its_own_federation():
 def test_what_opendp_cannot_express_is_refused():
     with pytest.raises(fedsec.InvalidArgument, match="finite cost"):
         audit.as_opendp(federation(fedsec.Budget(math.inf)), small.COUNTS, epsilon=math.inf)
+
+
+def test_one_thread_does_not_take_away_the_flags_that_another_is_using():
+    entered, left, seen = threading.Event(), threading.Event(), []
+
+    def second():
+        with _features():
+            entered.set()
+            left.wait()
+            seen.append("honest-but-curious" in mod.GLOBAL_FEATURES)
+
+    with _features():
+        (thread := threading.Thread(target=second)).start()
+        entered.wait(0.1)
+    left.set()
+    thread.join()
+    assert seen == [True]
