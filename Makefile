@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-notebooks lint notebooks
+.PHONY: demo test test-lowest test-notebooks lint notebooks
 
 demo: .venv/installed
 	$(BIN)/fedsec demo
 
 test: .venv/installed
 	$(BIN)/pytest -q -n 2
+
+# The same tests, on the lowest version of each dependency that pyproject.toml allows.
+test-lowest: .venv-lowest/installed
+	.venv-lowest/bin/pytest -q -n 2
 
 test-notebooks: .venv/installed
 	$(BIN)/pytest -q -n 2 --durations=8 tests/notebooks/execute.py
@@ -28,4 +32,11 @@ lint: .venv/installed
 
 .venv/notebooks-installed: .venv/installed
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[notebooks]"
+	touch $@
+
+.venv-lowest/installed: pyproject.toml
+	$(PYTHON) -m venv --clear .venv-lowest
+	.venv-lowest/bin/python -m pip install --quiet --disable-pip-version-check uv
+	.venv-lowest/bin/uv pip install --quiet --python .venv-lowest --resolution lowest-direct --editable ".[cluster]"
+	.venv-lowest/bin/uv pip install --quiet --python .venv-lowest --editable ".[test]"
 	touch $@
