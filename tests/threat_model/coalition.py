@@ -36,6 +36,7 @@ def check_coalition(observation, colluders):
         scores += standardised_noise(total.view(f"<i{total.itemsize}"), derived, terms, tables)
     noise = np.concatenate([[], *scores])
     # A mean of squares with a fourth moment up to 10 falls this far less than once in 10**6.
+    # With under 280 entries the floor is below 0, and only the declared noise is checked.
     floor = 1 - math.sqrt(2 * 10 * 14 / len(noise)) if len(noise) else 0
     assert len(noise) == 0 or np.mean(noise**2) > floor, "the coalition sees too little noise"
 

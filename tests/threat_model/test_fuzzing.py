@@ -131,7 +131,7 @@ def test_every_message_decodes_or_raises_a_protocol_error():
 
 @pytest.mark.parametrize("kind", QUERIES)
 def test_a_mutated_query_is_refused_or_keeps_its_bound(kind):
-    random = Random(kind)
+    random, accepted = Random(kind), []
 
     @settings(max_examples=8, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
     @given(st.data())
@@ -148,5 +148,7 @@ def test_a_mutated_query_is_refused_or_keeps_its_bound(kind):
             except fedsec.FedsecError:
                 continue
             assert find_fault(query, pair, neighbours="replace") is None, query
+            accepted.append(query)
 
     check()
+    assert accepted, "every mutation was refused, so no bound was tested"

@@ -57,12 +57,14 @@ def test_a_query_keeps_its_declared_sensitivity(kind, unit):
 @pytest.mark.parametrize("kind", QUERIES)
 def test_earlier_queries_do_not_change_an_answer(kind):
     """A server could otherwise prime a party's cache with one query to break the next."""
+    asked = []
 
     @search(12)
     @given(schemas(), st.data())
     def check(schema, data):
         drawn = [as_received(data.draw(QUERIES[kind](schema)), schema) for _ in range(3)]
         queries = [query for query in drawn if query is not None]
+        asked.extend(queries)
         table = data.draw(strategies.tables(schema, max_rows=60))
         for query in queries + queries[:1]:
             used, fresh = (
@@ -72,3 +74,4 @@ def test_earlier_queries_do_not_change_an_answer(kind):
             np.testing.assert_array_equal(used, fresh)
 
     check()
+    assert asked, "every query was refused: nothing was tested"
