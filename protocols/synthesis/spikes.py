@@ -21,6 +21,7 @@ MAX_SPIKES = 16  # in one column
 _LEAST_SIGNAL = 4.0  # in deviations of the noise
 _LEAST_SHARE = 1 / 64
 _DIGITS = 4
+_SLICES = 16
 
 
 def spike_cuts(
@@ -29,35 +30,37 @@ def spike_cuts(
     """For each axis of quantiles, the cuts that give its spikes a cell each. It takes one round.
 
     Quantiles only come near a spike, and may join it to an empty stretch, over which a sample would
-    spread it. So the round values at the start of each cell are counted alone. A row still falls in
-    one cell of each column, so more guesses add no noise.
+    spread it. So each cell is counted in thin slices, and the round values at its start alone. A
+    row still falls in one cell of each column, so more cells add no noise.
     """
-    if not axes:
-        return {}
     columns = [fed.schema.numeric(axis.column) for axis in axes]
-    guesses = [np.unique(list(_guesses(c, a.cuts))) for c, a in zip(columns, axes, strict=True)]
-    fine = [
-        cut(axis.column, column, [*values, *successor(column, values)])
-        for axis, column, values in zip(axes, columns, guesses, strict=True)
-    ]
+    fine = [_refined(column, axis) for column, axis in zip(columns, axes, strict=True)]
     query = Marginals(tuple(fine), tuple((position,) for position in range(len(fine))))
     release = fed.sum(query, share=share)
     tables = query.unpack(release.value, fed.schema)
     least = max(_LEAST_SIGNAL * release.stderr, _LEAST_SHARE * release.value.sum() / len(tables))
 
     found = {}
-    for axis, column, values, table in zip(fine, columns, guesses, tables, strict=True):
-        counts = table[np.searchsorted(axis.cuts, values, side="right")]
-        largest = np.argsort(-counts, kind="stable")[:MAX_SPIKES]
-        spikes = values[largest[counts[largest] > least]]
-        found[axis.column] = [*spikes.tolist(), *successor(column, spikes).tolist()]
+    for axis, column, table in zip(fine, columns, tables, strict=True):
+        edges = np.array([column.lower, *axis.cuts, float(successor(column, column.upper))])
+        largest = np.argsort(-table[: len(edges) - 1], kind="stable")[:MAX_SPIKES]
+        spikes = largest[table[largest] > least]
+        found[axis.column] = edges[np.append(spikes, spikes + 1)].tolist()
     return found
 
 
-def _guesses(column: Numeric, cuts: Sequence[float]) -> Iterator[float]:
+def _refined(column: Numeric, axis: Axis) -> Axis:
+    """`axis` with each cell in even slices, and a cell for each guess."""
+    edges = [column.lower, *axis.cuts, column.upper]
+    slices = np.linspace(edges[:-1], edges[1:], _SLICES, endpoint=False).ravel()
+    guesses = list(_guesses(column, edges))
+    return cut(axis.column, column, [*slices, *guesses, *successor(column, guesses)])
+
+
+def _guesses(column: Numeric, edges: Sequence[float]) -> Iterator[float]:
     """The edges, and the first multiples in each cell of the powers of ten that suit its width."""
     yield column.upper
-    for low, high in pairwise([column.lower, *cuts, column.upper]):
+    for low, high in pairwise(edges):
         yield low
         if low < high:
             widest = math.floor(math.log10(high / 2 - low / 2 or high - low)) + 1

@@ -32,6 +32,7 @@ _FREE_VALUES = 128  # an integer column with no more values than this has a cell
 _COARSEST_CELLS = 2**14  # of one table, so that a ballot of such tables can still be sent
 _BINNING_SHARE = 0.16  # if every column needs it
 _SPIKE_SHARE = Fraction(1, 6)  # of that
+_SPIKE_COLUMNS = 2000  # in one request, which has a limit on its bytes
 
 
 def whole_number(value: object, name: str, least: int, most: int) -> int:
@@ -93,7 +94,10 @@ class Task:
     def bin(self, fed: Federation, share: float | Fraction) -> list[ColumnCells]:
         """Every column's cells. `share` is spent only if some columns are unbinned."""
         found = quantile_axes(fed, self.unbinned, bins=_QUANTILES, share=share * (1 - _SPIKE_SHARE))
-        paid = spike_cuts(fed, found, share * _SPIKE_SHARE)
+        paid: dict[str, list[float]] = {}
+        for start in range(0, len(found), _SPIKE_COLUMNS):
+            batch = found[start : start + _SPIKE_COLUMNS]
+            paid |= spike_cuts(fed, batch, share * _SPIKE_SHARE * Fraction(len(batch), len(found)))
         for axis in found:
             tails = cells.tail_cuts(self.schema.numeric(axis.column), axis.cuts)
             paid[axis.column] += [*axis.cuts, *tails]

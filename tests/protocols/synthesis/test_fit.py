@@ -155,6 +155,14 @@ def test_spikes_come_back_exactly_even_before_an_empty_stretch(seed):
         )
 
 
+def test_a_spike_of_many_digits_stays_narrow():
+    frame = pd.DataFrame({"x": [math.pi, 40 * math.e] * 5000})
+    for seed in range(3):
+        fed = federation(frame, Schema({"x": Numeric(0, 200)}), seed=seed)
+        made = synthesis.fit(fed, epsilon=1).sample(seed=0)["x"]
+        assert made.between(3, 3.3).mean() == pytest.approx(0.5, abs=0.02)
+
+
 @pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet"])
 def test_integers_with_missing_values_stay_integers(suffix, tmp_path):
     schema = Schema({"n": Numeric(0, 20, integer=True, nullable=True)})
