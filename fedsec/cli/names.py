@@ -64,6 +64,21 @@ def conditions(schema: Schema, texts: Iterable[str]) -> dict[str, object]:
     return found
 
 
+def cuts(schema: Schema, texts: Iterable[str] | None) -> dict[str, list[float]]:
+    """Each column's cuts, from texts such as 'age:18,40,65'."""
+    pairs = (numbers_after_colon(text, "age:18,40,65") for text in texts or ())
+    return {column(schema, name.strip()): points for name, points in pairs}
+
+
+def numbers_after_colon(text: str, example: str) -> tuple[str, list[float]]:
+    """What stands before the last colon, and the list of numbers after it."""
+    before, colon, after = text.rpartition(":")
+    try:
+        return before, [float(number) for number in (after if colon else "").split(",")]
+    except ValueError:
+        raise InvalidArgument(f"Cannot read {text!r}. Write it like {example!r}.") from None
+
+
 def alike(schema: Schema, typed: str) -> list[str]:
     """The columns that `typed` could name."""
     if typed in schema:

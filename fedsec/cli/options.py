@@ -1,7 +1,7 @@
 """The options that commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -17,6 +17,11 @@ def require_suffix(path: Path | None, suffixes: tuple[str, ...]) -> None:
     """Refuse a path, if one is given, that ends in none of `suffixes`."""
     if path is not None and not path.name.lower().endswith(suffixes):
         raise InvalidArgument(f"Cannot tell the format of {path}. End it in {', '.join(suffixes)}.")
+
+
+def flag(name: str, metavar: str, text: str, **limits: Any) -> Any:
+    """An option of one command, with its placeholder and its help."""
+    return typer.Option(name, metavar=metavar, help=text, **limits)
 
 
 def _picture(path: Path | None) -> Path | None:
@@ -44,6 +49,9 @@ Where = Annotated[
         metavar="CONDITION",
         help="Use only some rows: 'age=18..65', 'age>=18', 'grade=a,b' or 'grade!=c'. Repeatable.",
     ),
+]
+Cuts = Annotated[
+    list[str] | None, flag("--cuts", "CUTS", "Public cuts: 'age:18,40,65'. Repeatable.")
 ]
 Plot = Annotated[
     Path | None,

@@ -45,8 +45,9 @@ def quantile_axes(
 ) -> list[Axis]:
     """An axis for each of `names`, with at most `bins` cells of about equally many rows.
 
-    A value that fills a cell by itself, such as many zeros, gets its own. Categorical columns and
-    those of at most `bins` whole values are free, and if there are no others, nothing is spent.
+    A value that fills a cell by itself, such as many zeros, gets its own, which may take in a
+    nearly empty stretch beside it. Categorical columns and those of at most `bins` whole values
+    are free, and if there are no others, nothing is spent.
     The others share three rounds. The first counts rows by order of magnitude, so loose bounds do
     little harm, and each later one cuts the full cells as finely as the noise allows.
     """

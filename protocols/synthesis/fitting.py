@@ -23,7 +23,7 @@ def fit(
     workload: Workload | None = None,
     target: str | None = None,
     method: str = "probe",
-    edges: Mapping[str, Sequence[float]] = {},
+    cuts: Mapping[str, Sequence[float]] = {},
     impossible: Iterable[Mapping[str, object]] = (),
     max_cells: int = 2**20,
     rounds: int | None = None,
@@ -39,7 +39,7 @@ def fit(
             of weights. By default, all triples of up to 14 columns, and all pairs of more.
         target: a column to be predicted from the others. It adds its own workload.
         method: "probe", "flaim", "flaim-naive" or "distaim".
-        edges: public cuts for numeric columns. The others are cut at paid quantiles, but an
+        cuts: public cuts for numeric columns. The others are cut at paid quantiles, but an
             integer column of up to 128 values keeps each.
         impossible: combinations that no sampled row may have, each as `Federation.where` takes
             it: `[{"age": (0, 15), "married": True}]`.
@@ -61,7 +61,7 @@ def fit(
     if rounds is not None:
         rounds = whole_number(rounds, "rounds", 1, MAX_ROUNDS)
     task = Task(
-        fed.schema, read_workload(fed.schema, workload, target), edges, impossible, max_cells
+        fed.schema, read_workload(fed.schema, workload, target), cuts, impossible, max_cells
     )
 
     with fed.plan(epsilon=epsilon, rho=rho, share=share, label="synthesis.fit") as plan:

@@ -44,18 +44,18 @@ def whole_number(value: object, name: str, least: int, most: int) -> int:
 
 
 class Task:
-    """The workload, the public edges, the combinations that cannot occur, and the size cap.
+    """The workload, the public cuts, the combinations that cannot occur, and the size cap.
 
     Attributes:
         candidates: the tables that may be measured, with their weights.
-        unbinned: the numeric columns whose edges have to be paid for.
+        unbinned: the numeric columns whose cuts have to be paid for.
     """
 
     def __init__(
         self,
         schema: Schema,
         workload: Mapping[Columns, float],
-        edges: Mapping[str, Sequence[float]],
+        cuts: Mapping[str, Sequence[float]],
         impossible: Iterable[Mapping[str, object]],
         max_cells: int,
     ) -> None:
@@ -69,12 +69,12 @@ class Task:
         if not all(self._rules):
             raise InvalidArgument("An impossible combination must name a column.")
 
-        self._edges = _read_edges(schema, edges)
+        self._cuts = _read_cuts(schema, cuts)
         self.unbinned: list[str] = []
         for name, column in schema.columns.items():
-            if isinstance(column, Numeric) and name not in self._edges:
+            if isinstance(column, Numeric) and name not in self._cuts:
                 if column.upper - column.lower <= (_FREE_VALUES - 1 if column.integer else 0):
-                    self._edges[name] = np.arange(column.lower, column.upper + 1).tolist()
+                    self._cuts[name] = np.arange(column.lower, column.upper + 1).tolist()
                 else:
                     self.unbinned.append(name)
 
@@ -137,7 +137,7 @@ class Task:
             if isinstance(column, Categorical):
                 axes.append(Axis(name))
                 continue
-            points = [*self._edges.get(name, ()), *paid.get(name, ())]
+            points = [*self._cuts.get(name, ()), *paid.get(name, ())]
             for rule in self._rules:
                 points += cells.borders(column, rule[position]) if position in rule else []
             axes.append(cells.cut(name, column, points))
@@ -165,7 +165,7 @@ class Task:
         """Refuse a cap that one-way tables and the rules pass, or rules that leave no row."""
         unknown = len(self.unbinned) * (_QUANTILES + 2 * cells.TAIL_CUTS + 2 * MAX_SPIKES)
         what = "cells in the smallest model of these columns"
-        fix = "Raise max_cells, or declare fewer categories, edges or impossible combinations."
+        fix = "Raise max_cells, or declare fewer categories, cuts or impossible combinations."
         check_limit(sum(column.size for column in public) + unknown, self.max_cells, what, fix)
         if not self._rules:
             return
@@ -177,16 +177,16 @@ class Task:
             raise InvalidArgument("impossible= rules out every row. Remove a rule.") from None
 
 
-def _read_edges(schema: Schema, edges: Mapping[str, Sequence[float]]) -> dict[str, list[float]]:
-    if not isinstance(edges, Mapping):
-        raise InvalidArgument("edges= gives numeric columns their cuts: {'age': [18, 40, 65]}.")
+def _read_cuts(schema: Schema, cuts: Mapping[str, Sequence[float]]) -> dict[str, list[float]]:
+    if not isinstance(cuts, Mapping):
+        raise InvalidArgument("cuts= maps numeric columns to points: {'age': [18, 40, 65]}.")
     read = {}
-    for name, points in edges.items():
+    for name, points in cuts.items():
         upper = schema.numeric(name).upper
         if not isinstance(points, Iterable) or not all(isinstance(p, numbers.Real) for p in points):
-            raise InvalidArgument(f"The edges for {name!r} must be a list of numbers.")
-        cuts = Axis(name, tuple(map(float, points))).cuts
+            raise InvalidArgument(f"The cuts for {name!r} must be a list of numbers.")
+        given = Axis(name, tuple(map(float, points))).cuts
         # A last edge at the bound closes the last bin, as in numpy, and opens no bin of its own.
-        closing = cuts[-1:] == (upper,) and cuts[0] <= schema.numeric(name).lower
-        read[name] = list(cuts[:-1] if closing else cuts)
+        closing = given[-1:] == (upper,) and given[0] <= schema.numeric(name).lower
+        read[name] = list(given[:-1] if closing else given)
     return read

@@ -34,7 +34,7 @@ def test_a_saved_graph_can_be_the_truth(exact):
     [
         ("--require age", "not an arc"),
         ("--forbid age->height", "no column 'height'"),
-        ("--cuts age:x", "not a list of cuts"),
+        ("--cuts age:x", "Write it like 'age:18,40,65'"),
         ("--truth child", "no column"),
         ("--example adult", "no network"),
     ],

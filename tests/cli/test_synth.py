@@ -22,13 +22,13 @@ def test_files_become_a_table_of_the_same_columns_and_types(sites, method):
 
 def test_options_reach_the_model_and_a_saved_one_samples_for_free(exact):
     answer = exact.ok(
-        "synth -e inf --model m.json --marginal grade,SICK:2 --marginal age,sick --plot g.png "
-        "--edges blood_pressure:110,120 --quality inf --impossible",
+        "synth -e inf --save-model m.json --marginal grade,SICK:2 --marginal age,sick --plot g.png "
+        "--cuts blood_pressure:110,120 --quality inf --impossible",
         "age<30 & sick=1",
     )
     assert sorted(answer["tables"]) == [["Age", "Sick"], ["Grade", "Sick"]]
     assert len(answer["quality"]["table"]) == 2
-    exact.ok("synth --from m.json --rows 500 --given sick=1 --given grade=low,mid -o made.parquet")
+    exact.ok("synth --model m.json --rows 500 --given sick=1 --given grade=low,mid -o made.parquet")
     made = pd.read_parquet("made.parquet")
     assert made["Age"].min() >= 30 and made["Sick"].all() and set(made["Grade"]) == {"Low", "Mid"}
 
@@ -36,8 +36,8 @@ def test_options_reach_the_model_and_a_saved_one_samples_for_free(exact):
 def test_a_category_like_a_formula_stays_text(shell, tmp_path):
     write_sites(tmp_path, pd.DataFrame({"note": ["=1+1", "plain"] * 30, "y": [0, 1] * 30}))
     shell.ok("init --epsilon inf")
-    shell.ok("synth -e inf -o made.csv --model m.json")
-    shell.ok("synth --from m.json -o made.xlsx")
+    shell.ok("synth -e inf -o made.csv --save-model m.json")
+    shell.ok("synth --model m.json -o made.xlsx")
     assert set(pd.read_csv("made.csv")["note"]) == {"'=1+1", "plain"}
     cells = openpyxl.load_workbook("made.xlsx").active["A"][1:]
     assert {(cell.value, cell.data_type) for cell in cells} == {("=1+1", "s"), ("plain", "s")}
@@ -52,13 +52,13 @@ def test_a_category_like_a_formula_stays_text(shell, tmp_path):
         ("-e 1 -o north.csv", "file of the federation"),
         ("-e 1 -o made.csv --marginal age,hat", "no column 'hat'"),
         ("-e 1 -o made.csv --marginal age:x", "Cannot read"),
-        ("-e 1 -o made.csv --edges age", "Cannot read"),
+        ("-e 1 -o made.csv --cuts age", "Cannot read"),
         ("-e 1 -o made.csv --max-cells 5", "smallest model"),
         ("-e 1 -o made.csv --quality -1", "epsilon"),
-        ("-e 1 -o made.csv --given sick=1", "--model"),
-        ("-e 1 -o made.csv --model m.json --given grade=top", "Choose from"),
-        ("-e 1 --from m.json", "fits nothing"),
-        ("--from m.json -o made.csv", "Cannot read"),
+        ("-e 1 -o made.csv --given sick=1", "--save-model"),
+        ("-e 1 -o made.csv --save-model m.json --given grade=top", "Choose from"),
+        ("-e 1 --model m.json", "fits nothing"),
+        ("--model m.json -o made.csv", "Cannot read"),
     ],
 )
 def test_a_mistake_costs_nothing(sites, line, message):

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, Literal, cast
+from typing import Annotated, Literal, cast
 
 import typer
 
@@ -21,43 +21,40 @@ def register(app: typer.Typer) -> None:
     app.command("causal")(causal)
 
 
-def _option(flag: str, metavar: str, text: str, **more: Any) -> Any:
-    return typer.Option(flag, metavar=metavar, help=text, **more)
-
-
 def causal(
     epsilon: options.Epsilon = None,
     rho: options.Rho = None,
-    method: Annotated[str, _option("--method", "NAME", "pooled or fedcsl.")] = "pooled",
+    method: Annotated[str, options.flag("--method", "NAME", "pooled or fedcsl.")] = "pooled",
     columns: Annotated[
-        list[str] | None, _option("--columns", "COLUMNS", "Use only these: 'age,sex,pay'.")
+        list[str] | None, options.flag("--columns", "COLUMNS", "Use only these: 'age,sex,pay'.")
     ] = None,
-    bins: Annotated[int, _option("--bins", "N", "Levels of a numeric column.")] = 3,
-    cuts: Annotated[
-        list[str] | None, _option("--cuts", "CUTS", "Public cuts: 'age:30,60'. Repeatable.")
-    ] = None,
+    bins: Annotated[int, options.flag("--bins", "N", "Levels of a numeric column.")] = 3,
+    cuts: options.Cuts = None,
     require: Annotated[
-        list[str] | None, _option("--require", "ARC", "An arc to keep: 'age->pay'. Repeatable.")
+        list[str] | None,
+        options.flag("--require", "ARC", "An arc to keep: 'age->pay'. Repeatable."),
     ] = None,
     forbid: Annotated[
-        list[str] | None, _option("--forbid", "ARC", "An arc to bar: 'pay->age'. Repeatable.")
+        list[str] | None, options.flag("--forbid", "ARC", "An arc to bar: 'pay->age'. Repeatable.")
     ] = None,
     tier: Annotated[
         list[str] | None,
-        _option("--tier", "COLUMNS", "One tier: 'age,sex'. Repeat it, the earliest first."),
+        options.flag("--tier", "COLUMNS", "One tier: 'age,sex'. Repeat it, the earliest first."),
     ] = None,
     example: Annotated[
         str | None,
-        _option("--example", "NETWORK", "Simulate parties with rows of child, alarm, sachs, ..."),
+        options.flag(
+            "--example", "NETWORK", "Simulate parties with rows of child, alarm, sachs, ..."
+        ),
     ] = None,
-    rows: Annotated[int, _option("--rows", "N", "The example's rows.", min=1)] = 50_000,
-    parties: Annotated[int, _option("--parties", "N", "The example's parties.")] = 12,
-    seed: Annotated[int | None, _option("--seed", "N", "Repeats an example.", min=0)] = None,
+    rows: Annotated[int, options.flag("--rows", "N", "The example's rows.", min=1)] = 50_000,
+    parties: Annotated[int, options.flag("--parties", "N", "The example's parties.")] = 12,
+    seed: Annotated[int | None, options.flag("--seed", "N", "Repeats an example.", min=0)] = None,
     truth: Annotated[
         str | None,
-        _option("--truth", "GRAPH", "Score against a network's name, or a saved .json graph."),
+        options.flag("--truth", "GRAPH", "Score against a network's name, or a saved .json graph."),
     ] = None,
-    dot: Annotated[Path | None, _option("--dot", "FILE", "Save Graphviz source.")] = None,
+    dot: Annotated[Path | None, options.flag("--dot", "FILE", "Save Graphviz source.")] = None,
     where: options.Where = None,
     plot: options.Plot = None,
     out: options.Out = None,
@@ -85,7 +82,7 @@ def causal(
                 method=cast(Literal["pooled", "fedcsl"], method.lower()),
                 columns=chosen.names,
                 bins=bins,
-                cuts=dict(_cuts(schema, text) for text in cuts or ()),
+                cuts=names.cuts(schema, cuts),
                 require=[_arc(schema, text) for text in require or ()],
                 forbid=[_arc(schema, text) for text in forbid or ()],
                 tiers=[names.columns(schema, [text]) for text in tier or ()],
@@ -133,12 +130,3 @@ def _arc(schema: Schema, text: str) -> tuple[str, str]:
     if len(ends) != 2:
         raise InvalidArgument(f"{text!r} is not an arc. Write it like 'age->pay', in quotes.")
     return names.column(schema, ends[0].strip()), names.column(schema, ends[1].strip())
-
-
-def _cuts(schema: Schema, text: str) -> tuple[str, list[float]]:
-    name, _, listed = text.rpartition(":")
-    try:
-        points = [float(point) for point in listed.split(",")]
-    except ValueError:
-        raise InvalidArgument(f"{text!r} is not a list of cuts like 'age:30,60'.") from None
-    return names.column(schema, name.strip()), points

@@ -1,7 +1,7 @@
 """`fedsec synth`: a synthetic table from the parties' rows, or from a saved model."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -16,10 +16,6 @@ def register(app: typer.Typer) -> None:
     app.command("synth")(synth)
 
 
-def _option(flag: str, metavar: str, text: str, **limits: Any) -> Any:
-    return typer.Option(flag, metavar=metavar, help=text, **limits)
-
-
 def synth(
     out: Annotated[
         Path | None, typer.Option("--out", "-o", metavar="FILE", help="CSV, Parquet or Excel.")
@@ -27,46 +23,54 @@ def synth(
     epsilon: options.Epsilon = None,
     rho: options.Rho = None,
     rows: Annotated[
-        int | None, _option("--rows", "N", "By default, the noisy count.", min=0, max=10**7)
+        int | None, options.flag("--rows", "N", "By default, the noisy count.", min=0, max=10**7)
     ] = None,
     method: Annotated[
-        str, _option("--method", "NAME", "probe, flaim, flaim-naive or distaim.")
+        str, options.flag("--method", "NAME", "probe, flaim, flaim-naive or distaim.")
     ] = "probe",
     marginal: Annotated[
         list[str] | None,
-        _option(
+        options.flag(
             "--marginal",
             "COLUMNS",
             "One that matters: 'a,b', or 'a,b:3' with a weight. Repeatable.",
         ),
     ] = None,
     target: Annotated[
-        str | None, _option("--target", "COLUMN", "Serve a classifier of this column.")
+        str | None, options.flag("--target", "COLUMN", "Serve a classifier of this column.")
     ] = None,
-    edges: Annotated[
-        list[str] | None, _option("--edges", "CUTS", "Public cuts: 'age:18,40,65'. Repeatable.")
-    ] = None,
+    cuts: options.Cuts = None,
     impossible: Annotated[
         list[str] | None,
-        _option("--impossible", "RULE", "Never occurs: 'age<16 & married=yes'. Repeatable."),
+        options.flag("--impossible", "RULE", "Never occurs: 'age<16 & married=yes'. Repeatable."),
     ] = None,
     given: Annotated[
         list[str] | None,
-        _option("--given", "CONDITION", "Holds in every synthetic row: 'age>=65'. Repeatable."),
+        options.flag(
+            "--given", "CONDITION", "Holds in every synthetic row: 'age>=65'. Repeatable."
+        ),
     ] = None,
-    max_cells: Annotated[int, _option("--max-cells", "N", "The cap on the model's size.")] = 2**20,
-    rounds: Annotated[int | None, _option("--rounds", "N", "Rounds of choosing tables.")] = None,
+    max_cells: Annotated[int, options.flag("--max-cells", "N", "The cap on the model's size.")] = 2
+    ** 20,
+    rounds: Annotated[
+        int | None, options.flag("--rounds", "N", "Rounds of choosing tables.")
+    ] = None,
     participation: Annotated[
-        float, _option("--participation", "P", "A party's chance to be in a round.")
+        float, options.flag("--participation", "P", "A party's chance to be in a round.")
     ] = 1.0,
     quality: Annotated[
-        float | None, _option("--quality", "EPSILON", "Spend this more on a quality report.")
+        float | None, options.flag("--quality", "EPSILON", "Spend this more on a quality report.")
     ] = None,
-    model: Annotated[Path | None, _option("--model", "FILE", "Save the model as JSON.")] = None,
+    model: Annotated[
+        Path | None, options.flag("--save-model", "FILE", "Save the model as JSON.")
+    ] = None,
     source: Annotated[
-        Path | None, _option("--from", "FILE", "Use a saved model: nothing is fitted or spent.")
+        Path | None,
+        options.flag("--model", "FILE", "Use a saved model: nothing is fitted or spent."),
     ] = None,
-    seed: Annotated[int | None, _option("--seed", "N", "Repeats a model's draw.", min=0)] = None,
+    seed: Annotated[
+        int | None, options.flag("--seed", "N", "Repeats a model's draw.", min=0)
+    ] = None,
     where: options.Where = None,
     plot: options.Plot = None,
     config: options.Config = options.DEFAULT_CONFIG,
@@ -90,9 +94,9 @@ def synth(
         options.require_suffix(out, SUFFIXES)
         outputs = [out, model, plot]
         if source is not None:
-            fitting = (epsilon, rho, marginal, target, edges, impossible, rounds, where)
+            fitting = (epsilon, rho, marginal, target, cuts, impossible, rounds, where)
             if any(option is not None for option in fitting):
-                raise InvalidArgument("--from fits nothing. Leave out --epsilon and its like.")
+                raise InvalidArgument("--model fits nothing. Leave out --epsilon and its like.")
             check_outputs(outputs, config if config.exists() else None, inputs=[source])
             fitted = synthesis.load(source)
             deliver(fitted)
@@ -104,8 +108,8 @@ def synth(
         options.require_price(epsilon, rho)
         if model is None and (out is None or given):
             raise InvalidArgument(
-                "Say where the result goes: --out synthetic.csv, --model model.json or both. "
-                "--given needs --model, so that a condition that no row meets loses nothing."
+                "Say where the result goes: --out synthetic.csv, --save-model model.json or both. "
+                "--given needs --save-model, so that a condition that no row meets loses nothing."
             )
         with connected(config, where=where, outputs=outputs) as fed:
             schema = fed.schema
@@ -118,7 +122,7 @@ def synth(
                 workload=workload,
                 target=None if target is None else names.column(schema, target),
                 method=method.lower(),
-                edges=dict(_edges(schema, text) for text in edges or ()),
+                cuts=names.cuts(schema, cuts),
                 impossible=[
                     names.conditions(schema, rule.split(" & ")) for rule in impossible or ()
                 ],
@@ -134,23 +138,10 @@ def synth(
                 report.show(found, key="quality")
 
 
-def _numbers_after_colon(text: str, example: str) -> tuple[str, list[float]]:
-    before, colon, after = text.rpartition(":")
-    try:
-        return before, [float(number) for number in (after if colon else "").split(",")]
-    except ValueError:
-        raise InvalidArgument(f"Cannot read {text!r}. Write it like {example!r}.") from None
-
-
 def _marginal(schema: Schema, text: str) -> tuple[tuple[str, ...], float]:
     weights = [1.0]
     if ":" in text and not names.alike(schema, text.rpartition(",")[2]):
-        text, weights = _numbers_after_colon(text, "age,grade:3")
+        text, weights = names.numbers_after_colon(text, "age,grade:3")
     if len(weights) > 1:
         raise InvalidArgument(f"The marginal {text!r} takes one weight, as in 'age,grade:2.5'.")
     return tuple(names.columns(schema, [text])), weights[0]
-
-
-def _edges(schema: Schema, text: str) -> tuple[str, list[float]]:
-    name, cuts = _numbers_after_colon(text, "age:18,40,65")
-    return names.column(schema, name), cuts

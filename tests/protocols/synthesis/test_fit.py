@@ -254,7 +254,7 @@ def test_a_rule_for_every_category_makes_no_table_past_the_cap(method, monkeypat
 
 def test_public_edges_cost_no_round():
     model = synthesis.fit(
-        federation(PEOPLE), workload=["pay"], edges={"pay": [0, 1, 3000, 1e6]}, epsilon=5
+        federation(PEOPLE), workload=["pay"], cuts={"pay": [0, 1, 3000, 1e6]}, epsilon=5
     )
     assert model.cost.rounds == 1
     assert list(model.marginal("pay").index) == ["[0, 1)", "[1, 3000)", "[3000, 1e+06]", None]
@@ -298,9 +298,9 @@ def test_a_hundred_columns_fit_the_cap(method):
         ({"rounds": 0}, "at least 1"),
         ({"participation": 0.5}, "every party"),
         ({"participation": 0.5, "method": "flaim"}, "min_cohort"),
-        ({"edges": {"job": [1]}}, "categorical"),
-        ({"edges": {"pay": [2, 1]}}, "increasing"),
-        ({"edges": {"pay": 10}}, "list of numbers"),
+        ({"cuts": {"job": [1]}}, "categorical"),
+        ({"cuts": {"pay": [2, 1]}}, "increasing"),
+        ({"cuts": {"pay": 10}}, "list of numbers"),
         ({"impossible": [{"job": "chef"}]}, "not a category"),
         ({"impossible": [{}]}, "must name a column"),
         ({"impossible": 3}, "columns and their values"),

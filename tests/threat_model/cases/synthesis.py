@@ -84,7 +84,7 @@ def model_numbers(model):
 
 def assess(fed, epsilon):
     with fed.plan(epsilon=epsilon) as plan:
-        model = synthesis.fit(plan, workload=["y"], edges={"x": [], "score": [0.5]}, share=0.5)
+        model = synthesis.fit(plan, workload=["y"], cuts={"x": [], "score": [0.5]}, share=0.5)
         return synthesis.quality(plan, model, workload=[("score", "y")], share=0.5)
 
 
