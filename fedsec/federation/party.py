@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from fedsec import codec
 from fedsec.accounting import Charge, DiscreteGaussianSum, Ledger, Noise, PolyaSum
 from fedsec.data import Table
-from fedsec.errors import BudgetExceeded, FedsecError, LedgerError, ProtocolError
+from fedsec.errors import BudgetExceeded, FedsecError, FormatError, LedgerError, ProtocolError
 from fedsec.federation import messages
 from fedsec.federation.header import Derived, Header, Part, Terms, derive
 from fedsec.federation.query import Context, Kind, Layout, Query
@@ -96,7 +96,7 @@ class Party:
         reply: messages.ToServer
         try:
             reply = self._answer(codec.decode(message, messages.ToParty))
-        except LedgerError as error:
+        except (LedgerError, FormatError) as error:  # its text holds the owner's paths
             _log.error("%s: %s", self.ledger.party, error)
             reply = messages.Refusal(False, "Its ledger is missing, altered or cannot be written.")
         except FedsecError as error:

@@ -59,6 +59,14 @@ fedsec.connect(sys.argv[1]).sum(Marginals((), ((),)), epsilon=1)
         assert lengths(fed) == [1, 0, 0]
 
 
+def test_a_refusal_does_not_say_where_a_damaged_ledger_lies(path):
+    with fedsec.connect(path) as fed:
+        (path.parent / "ledgers/south.sqlite").write_text("garbage")
+        with pytest.raises(fedsec.Refused, match="south refused. Its ledger is missing") as caught:
+            fed.sum(COUNT, epsilon=1)
+    assert "south.sqlite" not in str(caught.value)
+
+
 def test_a_missing_or_altered_ledger_is_an_error_that_says_so(path):
     spend(path, 1)
     with closing(sqlite3.connect(path.parent / "ledgers/west.sqlite")) as database, database:
