@@ -142,14 +142,20 @@ class Schema(_SchemaOptions, frozen=True, dict=True):
         """The column `name`, which must be numeric."""
         column = self[name]
         if not isinstance(column, Numeric):
-            raise SchemaError(f"Column {name!r} is categorical, and this needs a numeric one.")
+            raise SchemaError(
+                f"Column {name!r} is categorical, and this needs a numeric one. "
+                "Choose another column, or declare this one with bounds in the schema."
+            )
         return column
 
     def categorical(self, name: str) -> Categorical:
         """The column `name`, which must be categorical."""
         column = self[name]
         if not isinstance(column, Categorical):
-            raise SchemaError(f"Column {name!r} is numeric, and this needs a categorical one.")
+            raise SchemaError(
+                f"Column {name!r} is numeric, and this needs a categorical one. "
+                "Choose another column, or list this one's values as categories in the schema."
+            )
         return column
 
     def select(self, names: Iterable[str]) -> Schema:

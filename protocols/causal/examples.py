@@ -15,8 +15,8 @@ from fedsec.data import Categorical, Schema
 from fedsec.errors import InvalidArgument
 from fedsec.limits import check_limit
 from fedsec.protocols.causal.counting import Floats
-from fedsec.protocols.causal.fitting import quiet_pgmpy
 from fedsec.protocols.causal.knowledge import Edge
+from fedsec.protocols.pgmpy_warnings import quiet_pgmpy
 
 if TYPE_CHECKING:
     import pandas as pd

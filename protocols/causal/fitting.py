@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import math
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
@@ -19,20 +17,12 @@ from fedsec.protocols.analytics.axes import Axis
 from fedsec.protocols.analytics.queries import Marginals
 from fedsec.protocols.causal.counting import Floats, nonnegative
 from fedsec.protocols.causal.knowledge import Edge
+from fedsec.protocols.pgmpy_warnings import quiet_pgmpy
 
 if TYPE_CHECKING:
     from pgmpy.models import DiscreteBayesianNetwork
 
 MAX_FITTED_CELLS = 2**22
-
-
-@contextmanager
-def quiet_pgmpy() -> Iterator[None]:
-    """Hide what pgmpy says of progress bars and of its own future, on which no user can act."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "IProgress not found")
-        warnings.simplefilter("ignore", FutureWarning)
-        yield
 
 
 def fit_network(

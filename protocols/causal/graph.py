@@ -15,9 +15,10 @@ from fedsec.errors import InvalidArgument
 from fedsec.federation import Cost, Federation
 from fedsec.protocols.analytics.axes import Axis
 from fedsec.protocols.causal.dags import Acyclic
-from fedsec.protocols.causal.fitting import fit_network, quiet_pgmpy
+from fedsec.protocols.causal.fitting import fit_network
 from fedsec.protocols.causal.knowledge import Edge
 from fedsec.protocols.causal.plots import draw
+from fedsec.protocols.pgmpy_warnings import quiet_pgmpy
 
 if TYPE_CHECKING:
     import networkx as nx

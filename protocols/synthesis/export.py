@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from fedsec.limits import check_limit
+from fedsec.protocols.pgmpy_warnings import quiet_pgmpy
 from fedsec.protocols.synthesis.cells import ColumnCells
 from fedsec.protocols.synthesis.domain import Variable
 from fedsec.protocols.synthesis.graphical import GraphicalModel
@@ -17,9 +17,7 @@ from fedsec.protocols.synthesis.task import MAX_CELLS
 
 def bayesian_network(columns: Sequence[ColumnCells], distribution: GraphicalModel) -> Any:
     """One node for each clique: what it adds, given its separator."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "IProgress not found")  # of no use to anyone here
-        warnings.simplefilter("ignore", FutureWarning)
+    with quiet_pgmpy():
         from pgmpy.factors.discrete import TabularCPD
         from pgmpy.models import DiscreteBayesianNetwork
 
