@@ -1,7 +1,8 @@
 """Empirical lower bounds on epsilon.
 
 python -m benchmarks.audit targets      a count: correct, pure, and with a quarter of its noise
-python -m benchmarks.audit protocols    every protocol of the threat-model suite, at epsilon 1
+python -m benchmarks.audit protocols    every protocol of the threat-model suite, at epsilon 1,
+                                        as it is and with a quarter of its noise
 """
 
 from __future__ import annotations
@@ -33,6 +34,8 @@ from tests.threat_model import small
 from tests.threat_model.case import Protocol
 
 ROWS = 80
+# At a small delta Gaussian noise spends its epsilon on outputs too rare for a few hundred trials.
+DELTA = 0.01
 # Far from the other rows in every column, and with the score that is most wrong for its label.
 OUTLIER = {"x": 100.0, "score": 1.0, "group": "c", "y": 0}
 ORDINARY = {"x": 0.0, "score": 0.0, "group": "a", "y": 1}
@@ -50,6 +53,8 @@ def quarter_of_the_noise() -> Iterator[None]:
     share = party.noise_share
 
     def quartered(noise: Any, *rest: Any) -> NDArray[np.int64]:
+        if isinstance(noise, PolyaSum):
+            return share(replace(noise, scale=noise.scale / 4), *rest)
         return share(replace(noise, sigma=noise.sigma // 4), *rest)
 
     with mock.patch.object(party, "noise_share", quartered):
@@ -120,25 +125,34 @@ class Distinguisher:
         return ratio
 
 
+def measure(protocol: Protocol, trials: int) -> tuple[float, float, float]:
+    """The lower bound, the share of the charge used, and the CPU seconds."""
+    attacker = Distinguisher(protocol)
+    run = partial(
+        audit.empirical_epsilon,
+        attacker,
+        *attacker.worlds,
+        small.SCHEMA,
+        budget=replace(protocol.budget, delta=DELTA) if protocol.budget.delta else protocol.budget,
+        trials=trials,
+        seed=0,
+    )
+    seconds, found = cpu_seconds(run)
+    return found.lower_bound, attacker.used, seconds
+
+
 def protocols(trials: int, only: str) -> None:
     from tests.threat_model.suite import PROTOCOLS
 
     warnings.simplefilter("ignore", fedsec.FedsecWarning)
     for name, protocol in PROTOCOLS.items():
         if only in name:
-            attacker = Distinguisher(protocol)
-            run = partial(
-                audit.empirical_epsilon,
-                attacker,
-                *attacker.worlds,
-                small.SCHEMA,
-                budget=protocol.budget,
-                trials=trials,
-                seed=0,
-            )
-            seconds, found = cpu_seconds(run)
+            bound, used, seconds = measure(protocol, trials)
+            with quarter_of_the_noise():
+                broken, _, _ = measure(protocol, trials)
             print(
-                f"| {name} | {found.lower_bound:.2f} | {attacker.used:.3f} | {seconds:.0f} s |",
+                f"| {name.replace('-analytics.', '-')} | {bound:.2f} | {broken:.2f} | {used:.3f} "
+                f"| {seconds:.0f} s |",
                 flush=True,
             )
 
@@ -146,13 +160,13 @@ def protocols(trials: int, only: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("experiment", choices=["targets", "protocols"])
-    parser.add_argument("--trials", type=int, help="a side; by default 20,000, or 200 a protocol")
+    parser.add_argument("--trials", type=int, help="a side; by default 20,000, or 400 a protocol")
     parser.add_argument("--only", default="", help="only protocols whose name holds this")
     arguments = parser.parse_args()
     if arguments.experiment == "targets":
         targets(arguments.trials or 20_000)
     else:
-        protocols(arguments.trials or 200, arguments.only)
+        protocols(arguments.trials or 400, arguments.only)
 
 
 if __name__ == "__main__":
