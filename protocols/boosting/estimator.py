@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 
+from fedsec.display import counted
 from fedsec.errors import InvalidArgument
 
 if TYPE_CHECKING:
@@ -37,8 +38,8 @@ class Estimator(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             rows = np.asarray(X)
             if rows.shape[1:] != (self.n_features_in_,):
                 raise InvalidArgument(
-                    f"Expected rows of {self.n_features_in_} features, not an array of shape "
-                    f"{rows.shape}. Pass a DataFrame to have columns found by name."
+                    f"Expected rows of {counted(self.n_features_in_, 'feature')}, not an array of "
+                    f"shape {rows.shape}. Pass a DataFrame to have columns found by name."
                 )
             X = pd.DataFrame(rows, columns=self.feature_names_in_)
         return self.model.predict_proba(X)[:, self._order]

@@ -10,7 +10,7 @@ import numpy as np
 from fedsec import codec
 from fedsec.data import Numeric, Schema, Table
 from fedsec.data.columns import Category
-from fedsec.display import Displayed, Summary
+from fedsec.display import Displayed, Summary, counted
 from fedsec.errors import FormatError, InvalidArgument
 from fedsec.federation import Array, Cost
 from fedsec.protocols.boosting import effects, plots
@@ -142,7 +142,7 @@ class Model(Displayed, msgspec.Struct, frozen=True, kw_only=True, forbid_unknown
     def summary(self) -> Summary:
         title = (
             f"Model of {self.label} ({self.method}): {len(self.classes)} classes, "
-            f"{len(self.features):,} features, {self.trees:,} trees"
+            f"{counted(len(self.features), 'feature')}, {counted(self.trees, 'tree')}"
         )
         table = self.importances.head(_FEATURES_SHOWN).round(3).to_frame()
         return Summary(title, table, (repr(self.cost),))

@@ -12,6 +12,7 @@ from functools import partial
 import numpy as np
 
 from fedsec.data import Numeric, Schema
+from fedsec.display import counted
 from fedsec.errors import InvalidArgument
 from fedsec.limits import MAX_REQUEST_BYTES, MAX_VECTOR_LENGTH, check_limit
 from fedsec.protocols.analytics.axes import Axis
@@ -98,8 +99,8 @@ class Booster:
     def _check_sizes(self) -> None:
         if self._subset_size > len(self._ladders):
             raise InvalidArgument(
-                f"features_per_tree is {self._subset_size}, and there are only "
-                f"{len(self._ladders)} features. Lower it."
+                f"features_per_tree is {self._subset_size}, and the model has only "
+                f"{counted(len(self._ladders), 'feature')}. Lower it."
             )
         check_limit(self._count, MAX_TREES, "trees", "Use fewer.")
         leaves, width = 2**self._recipe.depth, margin_width(self._classes)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedsec.data import Schema, Table
+from fedsec.display import counted
 from fedsec.errors import InvalidArgument
 from fedsec.federation import CellQuery, Cells, Clip, Vector, register
 from fedsec.limits import check_limit
@@ -35,9 +36,9 @@ def contribution(statistic: Statistic, p: Floats, y: NDArray[np.bool_]) -> Float
     "newton" is (g, h) and "hessian" is h.
 
     The "full" statistics are (g, h) divided by the largest norm that it could have under any
-    label, so that every row fills the bound that the noise is sized for. Unlike clipping, this
-    weight does not depend on the label, so the expected gradient is still 0 at the true
-    probabilities.
+    label, so that under its least likely label every row fills the bound that the noise is sized
+    for. Unlike clipping, this weight does not depend on the label, so the expected gradient is
+    still 0 at the true probabilities.
     """
     if statistic in ("averaging", "gradient"):
         return _side_by_side(y if statistic == "averaging" else p - y, np.ones((len(p), 1)))
@@ -135,7 +136,8 @@ class LeafSums(_Gradients, frozen=True):
         return (self.reached(tree, table) for tree in range(self.shapes.count))
 
     def describe(self) -> str:
-        where = "in all" if self.shapes.leaves == 1 else f"by leaf of {self.shapes.count:,} tree(s)"
+        trees = counted(self.shapes.count, "tree")
+        where = "in all" if self.shapes.leaves == 1 else f"by leaf of {trees}"
         return f"errors in predicting {self.label}, summed {where}"
 
 

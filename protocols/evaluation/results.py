@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fedsec.data.columns import list_choices
-from fedsec.display import Displayed, Summary, format_number
+from fedsec.display import Displayed, Summary, counted, format_number
 from fedsec.errors import InvalidArgument
 from fedsec.federation import Cost
 from fedsec.protocols.analytics import Estimate
@@ -178,7 +178,7 @@ class Evaluation(Displayed):
         lost = ", ".join(metric.name for metric in self._main() if not np.all(metric.informative))
         marks = (f"{_UNINFORMATIVE} {lost}.",) if lost else ()
         buckets = len(self._histograms[0].cuts) + 1
-        title = f"{self._title}, from {buckets:,} buckets, with 95% intervals"
+        title = f"{self._title}, from {counted(buckets, 'bucket')}, with 95% intervals"
         return Summary(title, self.to_frame(), (*marks, _INTERVALS, repr(self.cost)))
 
     def _main(self) -> list[Metric]:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from fedsec import codec
 from fedsec.data import Numeric, Schema
-from fedsec.display import Displayed, Summary
+from fedsec.display import Displayed, Summary, counted
 from fedsec.errors import DataError, InvalidArgument
 from fedsec.federation import Cost, Federation
 from fedsec.protocols.analytics import Quantiles, together
@@ -141,8 +141,8 @@ class Scaler(Displayed):
         if not isinstance(X, pd.DataFrame):
             if np.ndim(X) != 2 or np.shape(X)[1] != len(self.columns):
                 raise DataError(
-                    f"The scaler has {len(self.columns):,} columns, and this has the shape "
-                    f"{np.shape(X)}. Pass a DataFrame, or rows × those columns in order."
+                    f"The scaler has {counted(len(self.columns), 'column')}, and this has the "
+                    f"shape {np.shape(X)}. Pass a DataFrame, or rows × those columns in order."
                 )
             X = pd.DataFrame(X, columns=self.columns)
         numbers = np.empty((len(X), len(self.columns)))

@@ -1,3 +1,4 @@
+import itertools
 import math
 import typing
 
@@ -14,8 +15,17 @@ from fedsec.federation.registry import decode_query, encode_query
 from fedsec.protocols import boosting
 from fedsec.protocols.analytics.axes import Axis
 from fedsec.protocols.analytics.scoring import EncodedScorer, decode_scorer, encode_scorer
-from fedsec.protocols.boosting.ensemble import UNIT, Shapes, logistic
+from fedsec.protocols.boosting.ensemble import (
+    UNIT,
+    Classifier,
+    Ensemble,
+    Shapes,
+    logistic,
+    to_units,
+)
 from fedsec.protocols.boosting.queries import Histograms, LeafSums, Statistic, bound, contribution
+from fedsec.protocols.evaluation.queries import ScoreSums
+from fedsec.protocols.evaluation.scores import Score, Subject
 from tests.protocols.boosting.support import SCHEMA, federation, people
 
 FRAME = people(600)
@@ -62,6 +72,85 @@ def test_a_cache_notices_a_change_in_any_one_field(run):
             warm = Table.from_frame(FRAME, SCHEMA)
             before.evaluate(warm)
             assert np.array_equal(after.evaluate(warm), after.evaluate(warm.take(slice(None))))
+
+
+def related_models():
+    """Models, each with its number of classes, that differ from the first in one way."""
+    values = np.random.default_rng(0).normal(size=100)
+
+    def units(*shape):
+        return to_units(values[: math.prod(shape)].reshape(shape))
+
+    def build(
+        features=((0,), (1,)), thresholds=((2,), (2,)), names=("age", "town"), cut=50, classes=2
+    ):
+        axes = [Axis(name, () if name == "town" else (cut,)) for name in names]
+        blank = Ensemble.blank(SCHEMA, axes, classes)
+        trees, (width,) = (
+            Shapes.of(np.array(features), np.array(thresholds, float)),
+            blank.intercept.shape,
+        )
+        effects = tuple(replace(f, effect=units(*f.effect.shape)) for f in blank.features)
+        return Ensemble(units(width), effects, trees, units(trees.count, trees.leaves, width))
+
+    first = build()
+    age, town = first.features
+    binary = [
+        first,
+        build(features=[[1], [1]]),
+        build(thresholds=[[60], [2]]),
+        build(features=[[0]], thresholds=[[2]]),
+        build(features=[[0], [1], [1]], thresholds=[[2], [2], [1]]),
+        build(features=[[0, 1, 1]], thresholds=[[2, 2, 1]]),  # the same bytes, as one deeper tree
+        build(features=[[], []], thresholds=[[], []]),
+        build(names=("town", "age")),
+        build(names=("income", "town")),
+        build(cut=30),
+        replace(first, leaves=Array.of(-first.leaves.numpy())),
+        replace(first, features=(replace(age, effect=to_units(np.zeros((2, 1)))), town)),
+        replace(first, features=(age, replace(town, ranks=Array.of(town.ranks.numpy()[::-1])))),
+    ]
+    return [*((model, 2) for model in binary), (build(classes=4), 4)]
+
+
+def questions(model, classes):
+    """Training and evaluation share a party's cached margins."""
+    label = "y" if classes == 2 else "town"
+    scorer = encode_scorer(Classifier(SCHEMA, SCHEMA[label].categories, "logistic", model))
+    tree = Shapes.of(np.array([[0]]), np.array([[2.0]]))
+    return [
+        LeafSums(model, label, "newton", tree),
+        Histograms(model, label, "full-l2", tree, (model.features[0].axis,)),
+        ScoreSums(Subject(Score(scorer, 1)), (0.5,)),
+    ]
+
+
+def test_no_model_leaves_its_values_in_the_answer_for_another():
+    queries = [query for each in related_models() for query in questions(*each)]
+    table = Table.from_frame(FRAME[:60], SCHEMA)
+    fresh = [query.evaluate(table.take(slice(None))) for query in queries]
+    assert all(answer.any() for answer in fresh)
+    for before, (after, answer) in itertools.product(queries, zip(queries, fresh, strict=True)):
+        warm = table.take(slice(None))
+        before.evaluate(warm)
+        assert np.array_equal(after.evaluate(warm), answer)
+
+
+def test_no_view_leaves_its_values_in_the_answer_for_another():
+    # Both parties have as many rows in each view, so stale values would fit.
+    frame = FRAME[:120].assign(junk=np.arange(120) // 20 / 10)
+    fed = federation(frame, budget=fedsec.Budget(math.inf))
+    for query in questions(*related_models()[0]):
+        for junk in (0, 0.1, 0, 0.2, 0.3, 0.4, 0.5, 0.1):
+            exact = query.evaluate(Table.from_frame(frame[frame.junk == junk], SCHEMA))
+            answer = fed.where(junk=junk).sum(query, epsilon=math.inf).value
+            assert np.array_equal(answer, exact * query.layout(SCHEMA).step)
+
+
+def test_a_query_counts_its_trees_in_words(run):
+    for trees, words in ((1, "of 1 tree"), (2, "of 2 trees")):
+        query = LeafSums(run[0].scorer.ensemble, "y", "newton", shapes(trees, 1))
+        assert query.describe().endswith(words)
 
 
 @pytest.mark.parametrize("statistic", ["newton", "full-l1", "full-l2"])

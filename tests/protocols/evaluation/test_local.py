@@ -47,6 +47,23 @@ def test_reports_follow_the_stated_law(cells):
     assert 0.3 < np.mean((counts - truth) ** 2 / variances) < 2.5
 
 
+@pytest.mark.parametrize("cuts", [(0.5,), tuple(np.arange(1, 10) / 10)])
+def test_the_whole_query_tells_two_rows_apart_by_its_epsilon_and_no_more(cuts):
+    query = LocalReports(QUERY.subject, (cuts, cuts), Fraction(1))
+    size, stream = 100_000, RandomStream(bytes(32))
+    rates = []
+    for score, y, copies in ((0.05, 0, size), (0.95, 1, size), (math.nan, 1, size), (0.5, 0, 0)):
+        table = Table.from_frame(rows(1).assign(score=score, y=y), SCHEMA).take([0] * copies)
+        blocks = query.evaluate(table, Context(stream, "replace", size - copies)).reshape(2, -1)
+        assert blocks[:, -1].sum() == size
+        assert blocks[:, -1] == pytest.approx(size / 2, rel=0.02)
+        rates.append(blocks[:, :-1] / blocks[:, -1:])
+    # A unary report's marks are independent, and two of them differ in law.
+    unary = query.randomisers(SCHEMA)[0].unary
+    logs = np.log(rates) - unary * np.log1p(-np.array(rates))
+    assert np.ptp(logs, axis=0).max() == pytest.approx(1, abs=0.06)
+
+
 def test_every_row_reports_whether_or_not_it_is_counted():
     frame = rows(1000)
     frame.loc[:99, "score"] = np.nan
