@@ -12,6 +12,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fedsec.errors import ProtocolError
 from fedsec.federation import Array, Federation
 from fedsec.protocols.analytics.axes import Axis
 from fedsec.protocols.causal.counting import Ints, Source, batches, explained, padded, table_cells
@@ -41,7 +42,15 @@ class Summed:
     def count(self, sets: Ints) -> Ints:
         """See `Source.count`."""
         query = Tables(self._variables, Array.of(sets.astype(np.int16)))
-        return self._plan.sum(query, share=1).value.astype(np.int64)
+        release = self._plan.sum(query, share=1)
+        # The kernels use counts as indices, unchecked.
+        counts, most = release.value, release.survivors * self._plan.schema.max_rows
+        if counts.min() < 0 or counts.max() > most:
+            raise ProtocolError(
+                "An exact table holds a count that no rows could give, so a party sent a false "
+                "answer. Check that all parties run fedsec unchanged."
+            )
+        return counts.astype(np.int64)
 
 
 def learn(plan: Federation, axes: Sequence[Axis], knowledge: Knowledge) -> dict[Arc, float]:

@@ -14,6 +14,7 @@ from fractions import Fraction
 
 import numpy as np
 
+from fedsec.display import counted
 from fedsec.errors import FedsecWarning
 from fedsec.federation import Array, Federation, Plan
 from fedsec.protocols.analytics.axes import Axis
@@ -110,10 +111,11 @@ def warn_if_too_few(
         _DEVIATIONS * deviation / (0.6 - _MARGIN) / (_USUAL_WEIGHT if weighted else 1)
     )
     if len(plan.parties) < needed:
+        voters = counted(len(plan.parties), "party votes", "parties vote")
         warnings.warn(
-            f"FedCSL's votes get noise of ±{deviation:,.1f} here, and only {len(plan.parties):,} "
-            f"parties vote, so the graph may be no better than chance. That needs about {needed:,} "
-            "parties. Use method='pooled', more epsilon or fewer columns.",
+            f"FedCSL's votes get noise of ±{deviation:,.1f} here, and only {voters}, so the graph "
+            f"may be no better than chance. That needs about {needed:,} parties. "
+            "Use method='pooled', more epsilon or fewer columns.",
             FedsecWarning,
             stacklevel=3,
         )

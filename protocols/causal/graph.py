@@ -10,7 +10,7 @@ import msgspec
 
 from fedsec import codec
 from fedsec.data import Schema
-from fedsec.display import Displayed, Summary
+from fedsec.display import Displayed, Summary, counted
 from fedsec.errors import InvalidArgument
 from fedsec.federation import Cost, Federation
 from fedsec.protocols.analytics.axes import Axis
@@ -178,10 +178,10 @@ class Graph(Displayed):
         return codec.load_document(path, cls, format=_FORMAT, version=_VERSION)
 
     def summary(self) -> Summary:
-        count, columns = len(self.links), len(self.nodes)
+        edges, columns = counted(len(self.links), "edge"), counted(len(self.nodes), "column")
         title = (
-            f"Causal graph ({self.method}): {count:,} edge{'s' * (count != 1)} among {columns:,} "
-            f"column{'s' * (columns != 1)}, {len(self.directed):,} with a settled direction"
+            f"Causal graph ({self.method}): {edges} among {columns}, "
+            f"{len(self.directed):,} with a settled direction"
         )
         if not self.links:
             return Summary(title, notes=(repr(self.cost),))

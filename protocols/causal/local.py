@@ -37,6 +37,8 @@ def orient(
     source: Source, allowed: Iterable[tuple[int, int]], required: Iterable[tuple[int, int]] = ()
 ) -> list[Parents]:
     """Each variable's parents in the graph of the best BDeu score found among `allowed` arcs."""
+    # No graph has a loop, and on some rows a search that is offered loops does not settle.
+    allowed = [(cause, effect) for cause, effect in allowed if cause != effect]
     candidates, fixed = (_by_effect(arcs, len(source.sizes)) for arcs in (allowed, required))
     menus = list_families(BDeu(source, _PRIOR_ROWS), candidates, fixed, effort=_EFFORT)
     return best_graph(menus, restarts=_RESTARTS)

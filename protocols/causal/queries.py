@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fedsec.data import Schema, Table
+from fedsec.display import counted
 from fedsec.errors import InvalidArgument
 from fedsec.federation import Array, Clip, Context, Layout, Query, TableQuery, Vector, register
 from fedsec.limits import MAX_VECTOR_LENGTH, check_limit
@@ -44,7 +45,7 @@ class Tables(Query, frozen=True):
         return rows_of(self.variables, table).count(self.sets.numpy().astype(np.int64))
 
     def describe(self) -> str:
-        return f"counts in {_tables(self.sets)} over {len(self.variables):,} columns"
+        return f"counts in {_tables(self.sets, self.variables)}"
 
 
 @register("causal.interactions", version=1)
@@ -88,7 +89,7 @@ class Interactions(Query, frozen=True):
         return scaled * np.repeat(self.gains.numpy().astype(np.int64), np.diff(starts))
 
     def describe(self) -> str:
-        return f"interactions in {_tables(self.sets)} over {len(self.variables):,} columns"
+        return f"interactions in {_tables(self.sets, self.variables)}"
 
 
 def centred(counts: Ints, sizes: Ints, sets: Ints) -> Ints:
@@ -171,7 +172,7 @@ class NeighbourCounts(_NeighbourVote, frozen=True):
         return weight * np.eye(self.cap + 1)[[min(len(found), self.cap) for found in neighbours]]
 
     def describe(self) -> str:
-        return f"a vote on how many neighbours each of {len(self.variables):,} columns has"
+        return f"a vote on how many neighbours each of {counted(len(self.variables), 'column')} has"
 
 
 @register("causal.neighbour-scores", version=1)
@@ -198,7 +199,7 @@ class NeighbourScores(_NeighbourVote, frozen=True):
         return votes
 
     def describe(self) -> str:
-        return f"a vote on the neighbours of each of {len(self.variables):,} columns"
+        return f"a vote on the neighbours of each of {counted(len(self.variables), 'column')}"
 
 
 @register("causal.arcs", version=1)
@@ -216,13 +217,19 @@ class ArcVotes(_Vote, frozen=True):
     required: Array
 
     def shape(self, schema: Schema) -> Vector:
-        last = len(sizes_of(self.variables, schema)) - 1
+        sizes = sizes_of(self.variables, schema)
+        last = len(sizes) - 1
         arcs, required = (_integers(each, "arcs", 0, last) for each in (self.arcs, self.required))
         if arcs.shape[1:] != (2,) or required.shape[1:] != (2,) or not len(arcs):
             raise InvalidArgument("A vote needs at least one arc, each a cause and an effect.")
         check_limit(len(arcs) + len(required), MAX_ARCS, "arcs", "Use fewer columns.")
         causes = int(np.bincount(required[:, 1]).max(initial=0))
         check_limit(causes, MAX_REQUIRED_PARENTS, "required causes of a column", "Require fewer.")
+        # A larger family has no score, which would leave the party's search with NaN to compare.
+        cells = sizes.astype(np.float64)
+        np.multiply.at(cells, required[:, 1], sizes[required[:, 0]])
+        what = "cells in the table of a column's required causes"
+        check_limit(int(cells.max()), MAX_TABLE_CELLS, what, "Require fewer.")
         return self._ballot(len(arcs), len(np.unique(np.sort(arcs, axis=1), axis=0)))
 
     def vector(self, table: Table, context: Context | None) -> ArrayLike:
@@ -232,11 +239,11 @@ class ArcVotes(_Vote, frozen=True):
         return [weight * (cause in parents[effect]) for cause, effect in arcs]
 
     def describe(self) -> str:
-        return f"a vote on the directions of {self.arcs.shape[0]:,} possible arcs"
+        return f"a vote on the directions of {counted(self.arcs.shape[0], 'possible arc')}"
 
 
-def _tables(sets: Array) -> str:
-    return "one table" if sets.shape[0] == 1 else f"{sets.shape[0]:,} tables"
+def _tables(sets: Array, variables: tuple[Variable, ...]) -> str:
+    return f"{counted(sets.shape[0], 'table')} over {counted(len(variables), 'column')}"
 
 
 def _integers(array: Array, what: str, lowest: int, highest: int) -> Ints:

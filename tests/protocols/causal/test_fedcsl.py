@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import fedsec
+from fedsec.data import Table
 from fedsec.federation import Array
 from fedsec.protocols import causal
 from fedsec.protocols.analytics.axes import Axis
@@ -117,6 +118,53 @@ def test_a_party_refuses_too_many_required_causes():
     required = Array.of([[cause, 0] for cause in range(1, 10)])
     with pytest.raises(fedsec.LimitExceeded, match="9 required causes"):
         queries.ArcVotes(variables, True, Array.of([[10, 0]]), required).layout(schema)
+
+
+def test_a_party_refuses_required_causes_whose_table_is_too_large():
+    schema = fedsec.Schema({f"c{i}": fedsec.Categorical(range(256)) for i in range(3)})
+    variables, arcs = tuple(Variable(Axis(name)) for name in schema), Array.of([[1, 2]])
+    queries.ArcVotes(variables, True, arcs, Array.of([[1, 0]])).layout(schema)
+    with pytest.raises(fedsec.LimitExceeded, match="16,777,216 cells"):
+        queries.ArcVotes(variables, True, arcs, Array.of([[1, 0], [2, 0]])).layout(schema)
+
+
+def test_loops_that_a_server_offers_never_reach_the_search(monkeypatch):
+    """On 30 columns with one hidden cause, they would keep a party from answering."""
+    frame, schema, _ = garden(600)
+    variables, best_graph = tuple(Variable(Axis(name)) for name in schema), local.best_graph
+    offered = []
+
+    def watched(menus, **options):
+        offered.extend(child in parents for child, menu in enumerate(menus) for parents in menu)
+        return best_graph(menus, **options)
+
+    monkeypatch.setattr(local, "best_graph", watched)
+    arcs = Array.of(list(itertools.product(range(6), repeat=2))), Array.of(np.empty((0, 2), int))
+    votes = queries.ArcVotes(variables, False, *arcs).evaluate(Table.from_frame(frame, schema))
+    assert votes.any()
+    assert not any(offered)
+
+
+def test_two_tables_can_be_a_whole_diameter_apart():
+    """Random tables are mostly too small to hold a neighbour, so they seldom come near it."""
+    schema = fedsec.Schema({name: fedsec.Categorical([0, 1]) for name in "abcd"})
+    variables = tuple(Variable(Axis(name)) for name in schema)
+    x, y = np.tile([[0, 0, 1, 1], [0, 1, 0, 1]], 25)
+
+    def table(*columns):
+        return Table.from_frame(pd.DataFrame(dict(zip("abcd", columns, strict=True))), schema)
+
+    paired, crossed = table(x, x, y, y), table(x, y, x, y)
+    arcs = Array.of([[0, 1], [2, 3], [0, 2], [1, 3]]), Array.of(np.empty((0, 2), int))
+    for query, other, reached in [
+        (queries.Weight(variables, False), paired.take([]), 1),
+        (queries.NeighbourCounts(variables, False, 1), paired.take([0]), 1),
+        (queries.NeighbourScores(variables, False, 1), crossed, 1),
+        (queries.ArcVotes(variables, False, *arcs), crossed, 0.5),  # each marks half of the edges
+    ]:
+        layout, move = query.layout(schema), query.evaluate(paired) - query.evaluate(other)
+        assert np.abs(move).sum() == reached * layout.l1
+        assert move @ move == reached * layout.l2_squared
 
 
 def test_exact_weighted_votes_give_away_the_weights_that_party_weight_shows():

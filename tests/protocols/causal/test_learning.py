@@ -7,6 +7,7 @@ import pytest
 
 import fedsec
 from fedsec.protocols import causal
+from fedsec.protocols.causal.queries import Tables
 from tests.protocols.causal.support import SETTLED, federate, garden
 
 pytestmark = pytest.mark.filterwarnings("ignore:FedCSL's votes", "ignore:At most one column")
@@ -90,6 +91,35 @@ def test_awkward_tables_give_an_acyclic_graph(method, epsilon, rows):
     if rows and epsilon == math.inf:
         assert graph.to_networkx().to_undirected().has_edge("wet", "copy")
     assert causal.learn(fed, method=method, columns=["wet"], epsilon=epsilon).edges == []
+
+
+@pytest.mark.parametrize("poison", [-(2**27), 2**27])
+def test_an_impossible_exact_count_is_an_error(monkeypatch, poison):
+    frame, schema, _ = garden(300)
+    fed, honest = federate(frame, fedsec.Schema(schema.columns, max_rows=1000)), Tables.evaluate
+
+    def poisoned(query, table, context=None):
+        return honest(query, table, context) + poison * (query.sets.shape[1] == 2)
+
+    monkeypatch.setattr(Tables, "evaluate", poisoned)
+    with pytest.raises(fedsec.errors.ProtocolError, match="no rows could give"):
+        causal.learn(fed, epsilon=math.inf)
+
+
+def test_exact_tables_have_up_to_six_columns(monkeypatch):
+    rng, causes = np.random.default_rng(0), list("abcdef")
+    frame = pd.DataFrame(rng.integers(2, size=(20_000, 6)), columns=causes)
+    frame["y"] = (rng.random(20_000) < 0.05 + 0.15 * frame.sum(axis=1)).astype(int)
+    fed = federate(frame, fedsec.Schema({name: fedsec.Categorical([0, 1]) for name in frame}))
+    honest, widths = Tables.evaluate, []
+
+    def watched(query, table, context=None):
+        widths.append((query.sets.numpy() >= 0).sum(axis=1).max())
+        return honest(query, table, context)
+
+    monkeypatch.setattr(Tables, "evaluate", watched)
+    causal.learn(fed, tiers=[causes, ["y"]], epsilon=math.inf)
+    assert max(widths) == 6
 
 
 def test_a_table_that_noise_swamps_is_not_paid_for_in_full():

@@ -55,6 +55,10 @@ def test_a_party_refuses_tables_that_are_malformed_or_too_large(sets):
         Tables(VARIABLES, Array.of(sets)).layout(garden(1).schema)
 
 
+def test_a_description_counts_in_the_singular_too():
+    assert Tables(VARIABLES[:1], Array.of([[0]])).describe() == "counts in 1 table over 1 column"
+
+
 def test_rare_levels_are_merged_until_they_count():
     def levels(counts, **limits):
         return list(Variable.merging_rare(Axis("a"), np.array(counts, float), **limits).levels)
