@@ -20,6 +20,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from fedsec.data.dialect import HEAD_LINES, Dialect, Sheet, find_header
+from fedsec.display import counted
 from fedsec.errors import DataError, InvalidArgument
 
 if TYPE_CHECKING:
@@ -169,9 +170,9 @@ def _read_strictly(content: bytes, header: list[str], dialect: Dialect, path: Pa
         for line, record in islice(rows, max(1, _CELLS_PER_BATCH // width)):
             if not named <= len(record) <= width:
                 raise DataError(
-                    f"{path}, line {line}: the row has {len(record)} cells, and the header on "
-                    f"line {dialect.header_line} has {width}. Give every row one cell a column, "
-                    f"quote cells that contain {dialect.separator!r}, and remove any notes."
+                    f"{path}, line {line}: the row has {counted(len(record), 'cell')}, and the "
+                    f"header on line {dialect.header_line} has {width}. Give every row one cell a "
+                    f"column, quote cells that contain {dialect.separator!r}, and remove notes."
                 )
             cells += record + [""] * (width - len(record))
         if not cells:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedsec.data import Schema, Table
+from fedsec.display import counted
 from fedsec.errors import InvalidArgument
 from fedsec.federation import CellQuery, Cells, Clip, Context, Vector, register
 from fedsec.limits import check_limit
@@ -65,7 +66,7 @@ class Marginals(CellQuery, frozen=True):
 
     def describe(self) -> str:
         if len(self.tables) > 3:
-            return f"counts in {len(self.tables):,} tables over {len(self.axes):,} columns"
+            return f"counts in {len(self.tables):,} tables over {counted(len(self.axes), 'column')}"
         names = (" × ".join(self.axes[axis].column for axis in table) for table in self.tables)
         return ", ".join(f"counts by {name}" if name else "the count of rows" for name in names)
 

@@ -86,7 +86,7 @@ def require_count(name: str, value: object, most: int) -> None:
 
 PRESETS: Mapping[str, Recipe] = MappingProxyType(
     {
-        "dp-gbm": Recipe(split="histogram", update="gradient", trees=25),
+        "dp-gbm": Recipe(split="histogram", update="gradient"),
         "feverless": Recipe(split="histogram", trees=25),
         "dp-rf": Recipe(update="averaging"),
         "dp-ebm": Recipe(update="gradient", features_per_tree=1, trees=25, cycles=True),

@@ -114,7 +114,7 @@ def test_parties_come_as_frames_or_paths_by_name(tmp_path):
     [
         (frames()[0], {}, "partition"),
         ([], {}, "at least one"),
-        (frames(1), {}, "colluders=0"),
+        (frames(1), {}, "needs 0 colluders"),
         (frames(), {"budget": 1.0}, "Budget"),
         (frames(), {"seed": "x"}, "seed"),
         ([pd.DataFrame()] * 100_001, {}, "limit"),

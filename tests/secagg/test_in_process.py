@@ -92,7 +92,7 @@ def test_narrow_types_and_booleans_are_widened():
         ([[1], [1]], {"bound": -1}, "0 or more"),
         ([[1], [1]], {"bound": 2**62}, "fits no ring"),
         ([[1], [1]], {"bound": np.int64(2**62)}, "fits no ring"),
-        ([[1]], {}, "colluders=0"),
+        ([[1]], {}, "needs 0 colluders"),
         ([[1], [1]], {"drop": {2: "mask"}}, "no party"),
         ([[1], [1]], {"drop": {1: "share"}}, "Choose from"),
     ],

@@ -12,7 +12,7 @@ from fedsec.cli.connection import check_outputs, connected
 from fedsec.cli.names import column, columns
 from fedsec.cli.report import Report
 from fedsec.data import Schema
-from fedsec.display import Summary
+from fedsec.display import Summary, counted
 from fedsec.errors import InvalidArgument
 from fedsec.limits import MAX_ROWS
 
@@ -103,7 +103,7 @@ def predict(
         names = [f"P({category})" for category in model.classes]
         table = pd.DataFrame(model.predict_proba(frame), columns=names)
         table.insert(0, "prediction", model.predict(frame))
-        title = f"{model.label} for {len(table):,} rows, in the file's order"
+        title = f"{model.label} for {counted(len(table), 'row')}, in the file's order"
         report.show(Summary(title, table if out is None else table.head()), rows=len(table))
         report.save(out, lambda path: write(table, path))
 

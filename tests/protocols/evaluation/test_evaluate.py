@@ -239,7 +239,7 @@ def test_local_rounds_are_charged_in_full():
         (PURE, {"by": {"score": 1000}}, "limit"),
         (PURE, {"thresholds": [math.nan]}, "finite"),
         (PURE, {"local": True}, "replace"),
-        (fedsec.Budget(9, 1e-6, neighbours="replace"), {"local": True}, "delta=0"),
+        (fedsec.Budget(9, 1e-6, neighbours="replace"), {"local": True}, "a delta of 0"),
         (
             fedsec.Budget(math.inf, neighbours="replace"),
             {"local": True, "epsilon": math.inf},

@@ -9,10 +9,12 @@ import fedsec
 from fedsec.protocols import evaluation
 from fedsec.protocols.analytics.axes import Axis
 from fedsec.protocols.analytics.scoring import encode_scorer
+from fedsec.protocols.boosting.ensemble import Classifier
 from fedsec.protocols.evaluation.maps import Calibrated, Map
 from fedsec.protocols.evaluation.queries import LocalReports, ScoreCounts, ScoreSums
 from fedsec.protocols.evaluation.scores import Label, Score, Subject
 from tests.threat_model.case import Protocol
+from tests.threat_model.cases.boosting import ensembles
 
 LOCAL = fedsec.Budget(100, neighbours="replace")
 
@@ -35,24 +37,33 @@ MODELS = [
     Calibrated("x", (0, 1), (Map(0, (0.0,), (0.2, 0.9)),)),
     Calibrated(encode_scorer(wild), (0, 1), (Map(1, (0.1, 0.6), (0.2, 0.9)),), positive=0),
 ]
-scores = st.sampled_from(
-    [Score("score"), Score("x"), *(Score(encode_scorer(model), 1) for model in MODELS)]
-)
-subjects = st.builds(
-    Subject,
-    scores,
-    st.sampled_from([Label("y", 1), None, Label("group", 0), Label("group", 3)]),
-    st.sampled_from([(), (Axis("group"),), (Axis("x", (0.0,)), Axis("y"))]),
-)
+SCORES = [Score("score"), Score("x"), *(Score(encode_scorer(model), 1) for model in MODELS)]
+
+
+@st.composite
+def boosted_scores(draw, schema):
+    link = draw(st.sampled_from(["logistic", "identity"]))
+    return Score(encode_scorer(Classifier(schema, (0, 1), link, draw(ensembles(schema, 2)))), 1)
+
+
+def subjects(schema):
+    return st.builds(
+        Subject,
+        st.sampled_from(SCORES) | boosted_scores(schema),
+        st.sampled_from([Label("y", 1), None, Label("group", 0), Label("group", 3)]),
+        st.sampled_from([(), (Axis("group"),), (Axis("x", (0.0,)), Axis("y"))]),
+    )
+
+
 edges = st.floats(0, 1) | st.floats(allow_nan=False, allow_infinity=False)
 cuts = st.lists(edges, max_size=6, unique=True).map(sorted).map(tuple)
 levels = st.lists(cuts, min_size=1, max_size=3).map(tuple)
 epsilons = st.sampled_from([Fraction(1), Fraction(1, 1000), Fraction(10**30), Fraction(-1)])
 
 QUERIES = {
-    "evaluation.counts": lambda schema: st.builds(ScoreCounts, subjects, levels),
-    "evaluation.reliability": lambda schema: st.builds(ScoreSums, subjects, cuts),
-    "evaluation.local": lambda schema: st.builds(LocalReports, subjects, levels, epsilons),
+    "evaluation.counts": lambda schema: st.builds(ScoreCounts, subjects(schema), levels),
+    "evaluation.reliability": lambda schema: st.builds(ScoreSums, subjects(schema), cuts),
+    "evaluation.local": lambda schema: st.builds(LocalReports, subjects(schema), levels, epsilons),
 }
 
 
