@@ -50,35 +50,36 @@ def targets(runs: int = 10) -> None:
     _print(pd.DataFrame(rows).T)
 
 
-def compare_with_peers(runs: int = 2) -> None:
-    """XGBoost and DP-EBM on the pooled rows, and the default without noise."""
+def compare_with_peers(runs: int = 5) -> None:
+    """XGBoost and DP-EBM on the pooled rows, and the default with noise and masks or neither."""
     for name, load in TASKS.items():
         trials = _trials(load(), runs)
         table = peers(trials, list(TARGETS))
-        exact = pd.DataFrame([trial.run("default", math.inf) for trial in trials])
-        table.loc["default at inf"] = exact[["auc", "seconds"]].mean()
+        for epsilon in (*TARGETS, math.inf):
+            outcomes = [trial.run("default", epsilon, real=epsilon < math.inf) for trial in trials]
+            table.loc[f"default at {epsilon:g}"] = pd.DataFrame(outcomes)[["auc", "seconds"]].mean()
         print(name)
         _print(table)
 
 
-def presets(runs: int = 3) -> None:
+def presets(runs: int = 10) -> None:
     """Each preset on Credit 1 at epsilon 1, beside the authors' figure."""
     trials = _trials(tabular.credit(), runs)
     means = {n: pd.DataFrame([trial.run(n, 1) for trial in trials]).mean() for n in PRESETS}
     _print(pd.DataFrame(means).T.assign(published=pd.Series(PUBLISHED)))
 
 
-def scaling(runs: int = 1) -> None:
+def scaling(runs: int = 3) -> None:
     """Time against rows, with ten parties and masks: Credit 1, repeated."""
     task, means = tabular.credit(), {}
-    for copies in (1, 2, 4):
+    for copies in (1, 2, 4, 8):
         trials = _trials(task._replace(frame=pd.concat([task.frame] * copies)), runs)
         outcomes = pd.DataFrame([trial.run("default", 1, real=True) for trial in trials])
         means[len(trials[0].train)] = outcomes[["seconds", "rounds"]].mean()
     _print(pd.DataFrame(means).T)
 
 
-def figures(runs: int = 1) -> None:
+def figures(runs: int = 2) -> None:
     """The experiments of Cormode's talk, on Credit 1."""
     trials = _trials(tabular.credit(), runs)
     epsilons = [0.1, 0.5, 1.0]

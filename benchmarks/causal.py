@@ -1,7 +1,7 @@
 """Causal structure learning: `python -m benchmarks.causal [targets|scale|wide|paper]`.
 
-`targets` scores both methods on three networks, `scale` times FedCSL on wide tables, `wide` tries
-the noisy pooled learner on larger networks, and `paper` repeats FedCSL's experiments with plots.
+`targets` scores both methods and pgmpy's PC on three networks, `scale` times FedCSL on wide tables,
+`wide` tries the pooled learner on larger networks, and `paper` repeats FedCSL's experiments.
 """
 
 from __future__ import annotations
@@ -10,13 +10,15 @@ import argparse
 import math
 import sys
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
-from benchmarks.causal_paper import paper
+from benchmarks.causal_paper import paper, pgmpy_pc
 from benchmarks.causal_setup import federate, generated, warm_up
 from benchmarks.common import cpu_seconds, peak_megabytes
 from fedsec.protocols import causal
+from fedsec.protocols.causal.knowledge import Edge
 
 NETWORKS = ("child", "insurance", "alarm")
 WIDE_NETWORKS = ("hailfinder", "pathfinder", "andes")
@@ -36,8 +38,16 @@ def measure(
     """Skeleton F1, CPDAG-SHD and the CPU seconds of the server and all parties, with real masks."""
     fed = federate(example, parties, seed)
     seconds, graph = cpu_seconds(lambda: causal.learn(fed, method=method, epsilon=epsilon))  # type: ignore[arg-type]
-    scores = causal.compare(graph, example.edges)
-    return [scores.skeleton_f1, scores.cpdag_shd, seconds]
+    return scores(graph.edges, example.edges, seconds)
+
+
+def scores(edges: list[Edge], truth: list[Edge], seconds: float) -> list[float]:
+    comparison = causal.compare(edges, truth)
+    return [comparison.skeleton_f1, comparison.cpdag_shd, seconds]
+
+
+def cell(network: str, runs: list[list[float]]) -> str:
+    return "{} {:.3f} ({:.0f}) {:.1f} s".format(network, *np.mean(runs, axis=0))
 
 
 def report(
@@ -48,7 +58,7 @@ def report(
     for name in networks:
         examples = (causal.example(name, rows=rows, seed=seed) for seed in range(seeds))
         runs = [measure(each, method, parties, epsilon, seed) for seed, each in enumerate(examples)]
-        cells.append("{} {:.3f} ({:.0f}) {:.1f} s".format(name, *np.mean(runs, axis=0)))
+        cells.append(cell(name, runs))
     print(method, parties, f"{rows:,}", epsilon, *cells, sep=" | ", flush=True)
 
 
@@ -56,6 +66,15 @@ def targets(seeds: int) -> None:
     print("method | parties | rows | epsilon | skeleton F1 (CPDAG-SHD) CPU time")
     for method, parties, rows, epsilon in SETTINGS:
         report(NETWORKS, method, parties, rows, epsilon, seeds)
+    cells = []
+    for name in NETWORKS:
+        runs = []
+        for seed in range(seeds):
+            frame, _, truth = causal.example(name, rows=50_000, seed=seed)
+            seconds, edges = cpu_seconds(partial(pgmpy_pc, frame))
+            runs.append(scores(edges, truth, seconds))
+        cells.append(cell(name, runs))
+    print("pgmpy PC", "pooled", "50,000", "inf", *cells, sep=" | ")
 
 
 def scale(seeds: int) -> None:

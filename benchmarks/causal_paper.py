@@ -144,18 +144,20 @@ def majority(graphs: list[list[Edge]]) -> list[Edge]:
 
 def pgmpy_pc(frame: pd.DataFrame) -> list[Edge]:
     with warnings.catch_warnings(action="ignore"):
-        from pgmpy.estimators import PC
+        from pgmpy.causal_discovery import PC
 
-        found = PC(frame).estimate("stable", "chi_square", "dag", n_jobs=1, show_progress=False)
+        search = PC("stable", "chi_square", "dag", n_jobs=1, show_progress=False)
+        found = search.fit(frame).causal_graph_
     dag = Acyclic[str]()
     return [dag.add_either_way(*arc) for arc in found.edges]
 
 
 def pgmpy_climb(frame: pd.DataFrame) -> list[Edge]:
     with warnings.catch_warnings(action="ignore"):
-        from pgmpy.estimators import HillClimbSearch
+        from pgmpy.causal_discovery import HillClimbSearch
 
-        return list(HillClimbSearch(frame).estimate("bic-d", show_progress=False).edges)
+        search = HillClimbSearch("bic-d", return_type="dag", show_progress=False)
+        return list(search.fit(frame).causal_graph_.edges)
 
 
 def plot(table: pd.DataFrame) -> None:

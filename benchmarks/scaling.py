@@ -82,7 +82,7 @@ class Metered(InProcess):
 
 
 def measure(parties: int, length: int, threat: fedsec.Threat) -> Measured:
-    """Whole calls to `fed.sum` with real masks and noise: the least time of up to five."""
+    """Whole calls to `fed.sum` with real masks and noise: the least time of up to twenty."""
     fed = fedsec.simulate(tables(parties), SCHEMA, budget=BUDGET, threat=threat)
     inner = fed.server.transport
     assert isinstance(inner, InProcess)
@@ -97,7 +97,7 @@ def measure(parties: int, length: int, threat: fedsec.Threat) -> Measured:
         return Costs(1000 * party, 1000 * server, cost.bytes_sent, cost.bytes_received), meter
 
     first = call()[0].party
-    repeats = int(np.clip(2000 / (first * parties), 1, 5))
+    repeats = int(np.clip(20_000 / (first * parties), 3, 20))
     costs = Costs(*np.min([call()[0] for _ in range(repeats)], axis=0))
     tracemalloc.start()
     meter = call()[1]
