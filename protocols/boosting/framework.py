@@ -88,10 +88,10 @@ PRESETS: Mapping[str, Recipe] = MappingProxyType(
     {
         "dp-gbm": Recipe(split="histogram", update="gradient"),
         "feverless": Recipe(split="histogram", trees=25),
-        "dp-rf": Recipe(update="averaging"),
+        "dp-rf": Recipe(update="averaging", trees=300),
         "dp-ebm": Recipe(update="gradient", features_per_tree=1, trees=25, cycles=True),
         "dp-ebm-newton": Recipe(features_per_tree=1),
-        "dp-tr-newton": Recipe(),
+        "dp-tr-newton": Recipe(trees=300),
         "dp-tr-newton-ih": Recipe(candidates="iterative-hessian"),
         "dp-tr-newton-ih-ebm": Recipe(candidates="iterative-hessian", features_per_tree=1),
         "dp-tr-batch-newton-ih-ebm": Recipe(
