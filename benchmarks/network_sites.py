@@ -15,8 +15,9 @@ import signal
 import socket
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import chdir, suppress
 from importlib.metadata import entry_points
+from multiprocessing import forkserver
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any, Self
@@ -78,6 +79,8 @@ class Sites:
     def start(self, *names: str) -> None:
         """Start these parties, or all, unless they are running; and wake any that has stalled."""
         _processes.set_forkserver_preload([__name__, *_QUERY_MODULES])
+        with chdir(Path(__file__).parents[1]):  # the preload finds this package by the folder
+            forkserver.ensure_running()
         for name in names or self.names:
             if name in self.processes and self.processes[name].is_alive():
                 with suppress(ProcessLookupError):  # just dead; the next call restarts it

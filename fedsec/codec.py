@@ -53,9 +53,10 @@ def _decoder(kind: Any) -> msgspec.msgpack.Decoder[Any]:
 
 def decode(message: bytes, kind: type[T] | Any) -> T:
     """Read a peer's bytes as a `kind`, or raise `ProtocolError`."""
+    decoder = _decoder(cast(Hashable, kind))
     try:
-        value: T = _decoder(cast(Hashable, kind)).decode(message)
-    except _MALFORMED as error:
+        value: T = decoder.decode(message)
+    except (*_MALFORMED, TypeError) as error:  # msgspec 0.19 raises that for an unhashable key
         raise ProtocolError(f"malformed message: {str(error)[:300]}") from None
     return value
 

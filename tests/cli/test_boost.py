@@ -36,7 +36,7 @@ def test_a_model_is_trained_saved_and_run_on_a_file(shell, tmp_path):
 @pytest.mark.parametrize(("label", "key"), [("sick", "test"), ("grade", "test Low")])
 def test_a_held_out_split_is_evaluated_within_the_same_cost(sites, label, key):
     answer = sites.ok(f"boost -l {label} -e 1 --test 0.3 --method DP-RF -o m.json")
-    assert 0 <= answer[key]["auc"] <= 1 and answer["trees"] == 100
+    assert 0 <= answer[key]["auc"] <= 1 and answer["trees"] == 300
     assert spent() == pytest.approx(1)
 
 

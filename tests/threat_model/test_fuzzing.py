@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from random import Random
+from typing import Any
 
 import msgspec
 import pytest
@@ -36,7 +37,7 @@ STEPS = [
 
 def mutated(message, random):
     """`message` with one change: to a value deep inside if it has a structure, or to its bytes."""
-    with suppress(msgspec.DecodeError, UnicodeError):
+    with suppress(msgspec.DecodeError, UnicodeError, TypeError):
         if random.random() < 0.85:
             return msgspec.msgpack.encode(changed(msgspec.msgpack.decode(message), random))
     at = random.randrange(len(message) + 1)
@@ -102,6 +103,11 @@ def test_the_server_survives_whatever_a_party_sends(threat, step):
         with suppress(fedsec.RoundAborted):
             count(fed)
     assert len(mutations) >= 25
+
+
+def test_a_map_as_the_key_of_a_map_is_malformed():
+    with pytest.raises(fedsec.ProtocolError, match="malformed"):
+        codec.decode(b"\x81\x80\x01", Any)
 
 
 def test_every_message_decodes_or_raises_a_protocol_error():
