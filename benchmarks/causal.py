@@ -12,13 +12,12 @@ import sys
 from collections.abc import Sequence
 from functools import partial
 
-import numpy as np
+import pandas as pd
 
-from benchmarks.causal_paper import paper, pgmpy_pc
+from benchmarks.causal_paper import paper, pgmpy_pc, score
 from benchmarks.causal_setup import federate, generated, warm_up
 from benchmarks.common import cpu_seconds, peak_megabytes
 from fedsec.protocols import causal
-from fedsec.protocols.causal.knowledge import Edge
 
 NETWORKS = ("child", "insurance", "alarm")
 WIDE_NETWORKS = ("hailfinder", "pathfinder", "andes")
@@ -34,20 +33,16 @@ SETTINGS = (  # method, parties, rows, epsilon
 
 def measure(
     example: causal.Example, method: str, parties: int, epsilon: float, seed: int
-) -> list[float]:
+) -> dict[str, float]:
     """Skeleton F1, CPDAG-SHD and the CPU seconds of the server and all parties, with real masks."""
     fed = federate(example, parties, seed)
     seconds, graph = cpu_seconds(lambda: causal.learn(fed, method=method, epsilon=epsilon))  # type: ignore[arg-type]
-    return scores(graph.edges, example.edges, seconds)
+    return score(graph.edges, example.edges) | {"seconds": seconds}
 
 
-def scores(edges: list[Edge], truth: list[Edge], seconds: float) -> list[float]:
-    comparison = causal.compare(edges, truth)
-    return [comparison.skeleton_f1, comparison.cpdag_shd, seconds]
-
-
-def cell(network: str, runs: list[list[float]]) -> str:
-    return "{} {:.3f} ({:.0f}) {:.1f} s".format(network, *np.mean(runs, axis=0))
+def cell(network: str, runs: list[dict[str, float]]) -> str:
+    mean = pd.DataFrame(runs).mean()
+    return f"{network} {mean.skeleton_f1:.3f} ({mean.cpdag_shd:.0f}) {mean.seconds:.1f} s"
 
 
 def report(
@@ -72,15 +67,15 @@ def targets(seeds: int) -> None:
         for seed in range(seeds):
             frame, _, truth = causal.example(name, rows=50_000, seed=seed)
             seconds, edges = cpu_seconds(partial(pgmpy_pc, frame))
-            runs.append(scores(edges, truth, seconds))
+            runs.append(score(edges, truth) | {"seconds": seconds})
         cells.append(cell(name, runs))
     print("pgmpy PC", "pooled", "50,000", "inf", *cells, sep=" | ")
 
 
 def scale(seeds: int) -> None:
     report(("pigs",), "fedcsl", 12, 5000, math.inf, seeds)
-    f1, shd, seconds = measure(generated(5000, rows=5000, seed=0), "fedcsl", 12, math.inf, 0)
-    print(f"5,000 variables: {f1:.3f} ({shd}) {seconds:.0f} s, at most {peak_megabytes():,.0f} MB")
+    run = measure(generated(5000, rows=5000, seed=0), "fedcsl", 12, math.inf, 0)
+    print(f"{cell('5,000 variables:', [run])}, at most {peak_megabytes():,.0f} MB")
 
 
 def wide(seeds: int, networks: Sequence[str] = WIDE_NETWORKS) -> None:

@@ -25,11 +25,11 @@ from fedsec.federation.views import Side
 from fedsec.secagg import Threat, pack_cohort, steps, unpack_cohort
 from fedsec.secagg.masks import KeyPair
 from fedsec.secagg.messages import Advertisements, Opening, SharesIn, Survivors
+from fedsec.secagg.threat import DEFAULT_THREAT
 
 if TYPE_CHECKING:
     from fedsec.audit.wire import Tables
 
-_DEFAULT_THREAT = Threat()
 _SERVERS_KEY = KeyPair(0, bytes(range(32))).public
 _HALF_THE_ROWS = Side("adversary", 0.5, True)
 
@@ -193,7 +193,7 @@ def attack(
     schema: Schema,
     *,
     budget: Budget,
-    threat: Threat = _DEFAULT_THREAT,
+    threat: Threat = DEFAULT_THREAT,
     seed: int = 0,
 ) -> Outcome:
     """Run `protocol(fed)` under a server that tries one of `ATTACKS` at its first chance.

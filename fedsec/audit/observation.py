@@ -24,13 +24,13 @@ from fedsec.federation import Federation, messages
 from fedsec.federation.transport import MASK_STEP
 from fedsec.secagg import Threat
 from fedsec.secagg.messages import Masked
+from fedsec.secagg.threat import DEFAULT_THREAT
 
 if TYPE_CHECKING:
     from fedsec.audit.wire import Tables
 
 T = TypeVar("T")
 
-_DEFAULT_THREAT = Threat()
 _FALSE_ALARM = 1e-9
 _CANARY_LENGTH = 10
 
@@ -57,7 +57,7 @@ class Observation(Generic[T]):
         schema: Schema,
         *,
         budget: Budget,
-        threat: Threat = _DEFAULT_THREAT,
+        threat: Threat = DEFAULT_THREAT,
         seed: int = 0,
     ) -> None:
         if seed is None:

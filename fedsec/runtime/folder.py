@@ -22,8 +22,8 @@ from fedsec.runtime.configuration import (
 )
 from fedsec.runtime.keys import create_identity
 from fedsec.secagg import Threat
+from fedsec.secagg.threat import DEFAULT_THREAT
 
-_DEFAULT_THREAT = Threat()
 _NAME = re.compile(r"[^./\\:\x00-\x1f][^/\\:\x00-\x1f]{0,99}")
 
 
@@ -33,7 +33,7 @@ def create_federation(
     schema: Schema,
     *,
     budget: Budget,
-    threat: Threat = _DEFAULT_THREAT,
+    threat: Threat = DEFAULT_THREAT,
     encoding: str = "utf-8-sig",
 ) -> Path:
     """Write a configuration, the schema, and a key and an empty ledger for each party's file.

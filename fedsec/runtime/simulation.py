@@ -21,6 +21,7 @@ from fedsec.federation.transport import Transport
 from fedsec.limits import MAX_PARTIES, check_limit
 from fedsec.runtime.in_process import InProcess
 from fedsec.secagg import Identity, SumServer, Threat
+from fedsec.secagg.threat import DEFAULT_THREAT
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,15 +29,13 @@ if TYPE_CHECKING:
 
     Source: TypeAlias = pd.DataFrame | PathLike | Table
 
-_DEFAULT_THREAT = Threat()
-
 
 def simulate(
     tables: Iterable[Source] | Mapping[str, Source],
     schema: Schema,
     *,
     budget: Budget,
-    threat: Threat = _DEFAULT_THREAT,
+    threat: Threat = DEFAULT_THREAT,
     seed: int | None = None,
     masking: bool = True,
     record_view: bool = False,

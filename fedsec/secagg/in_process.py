@@ -17,16 +17,14 @@ from fedsec.secagg.identity import Identity, Roster
 from fedsec.secagg.party import SumParty
 from fedsec.secagg.rounds import SESSION_BYTES, Round, pack_cohort, ring_bits, steps
 from fedsec.secagg.server import SumServer
-from fedsec.secagg.threat import Threat
-
-_DEFAULT_THREAT = Threat()
+from fedsec.secagg.threat import DEFAULT_THREAT, Threat
 
 
 def secure_sum(
     vectors: Iterable[ArrayLike] | Mapping[str, ArrayLike],
     *,
     bound: int,
-    threat: Threat = _DEFAULT_THREAT,
+    threat: Threat = DEFAULT_THREAT,
     drop: Mapping[Any, str] | None = None,
 ) -> NDArray[np.int64]:
     """The exact sum of the parties' integer arrays, through real masks and without noise.

@@ -85,3 +85,6 @@ class Threat(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
                 "parties in a round with dropouts and an active server",
                 "Sample a smaller cohort, allow no dropouts, or choose server='curious'.",
             )
+
+
+DEFAULT_THREAT = Threat()
