@@ -17,6 +17,7 @@ from fedsec.federation.header import sensitivity
 from fedsec.noise import RandomStream
 
 if TYPE_CHECKING:
+    import hypothesis
     import pandas as pd
 
     from fedsec.audit.strategies import Pair
@@ -71,6 +72,8 @@ def check_sensitivity(
         phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
         suppress_health_check=list(hypothesis.HealthCheck),
     )
+    if (broken := query.rehearse(schema)) and not _ever_answers(query, schema, settings):
+        raise InvalidArgument(f"{broken} Other tables gave zeros too, so nothing was checked.")
     faults: list[tuple[Pair, str]] = []
 
     def breaks(pair: Pair) -> bool:
@@ -95,6 +98,24 @@ def check_sensitivity(
         pass
     _drop_shared_rows(faults[0][0], breaks)
     raise violation(query, *faults[0])
+
+
+def _ever_answers(query: Query, schema: Schema, settings: hypothesis.settings) -> bool:
+    """Whether any of a few tables gives more than zeros, which is how a failure shows."""
+    import hypothesis
+
+    from fedsec.audit.strategies import tables
+
+    try:
+        hypothesis.find(
+            tables(schema, max_rows=30),
+            lambda table: bool(evaluate(query, table, neighbours="add-remove").any()),
+            settings=hypothesis.settings(settings, max_examples=30, phases=settings.phases[:1]),
+            random=Random(0),
+        )
+    except hypothesis.errors.NoSuchExample:
+        return False
+    return True
 
 
 def _drop_shared_rows(pair: Pair, breaks: Callable[[Pair], bool]) -> None:

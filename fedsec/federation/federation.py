@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import math
 import numbers
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from fractions import Fraction
@@ -16,7 +17,7 @@ from fedsec import codec
 from fedsec.accounting import Budget, Ledger, exact
 from fedsec.data import Schema
 from fedsec.display import Displayed, Summary, counted
-from fedsec.errors import InvalidArgument, RoundAborted
+from fedsec.errors import FedsecWarning, InvalidArgument, RoundAborted
 from fedsec.federation.account import Account
 from fedsec.federation.conditions import condition
 from fedsec.federation.header import derive
@@ -213,7 +214,8 @@ class Federation(Displayed):
             cost = self._price(epsilon, rho, share)
             items = _items(queries, weights, cost, noise, rate)
             for query in queries:
-                query.rehearse(self.schema)
+                if fault := query.rehearse(self.schema):
+                    warnings.warn(fault, FedsecWarning, stacklevel=3)
             with self._planning(cost, "", items) as plan:
                 released = self.server.release(
                     self._members,

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import inspect
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from functools import wraps
 from typing import Any, ClassVar, NamedTuple
@@ -15,11 +14,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from fedsec import codec
 from fedsec.data import Categorical, Schema, Table
-from fedsec.errors import FedsecWarning, InvalidArgument
+from fedsec.errors import InvalidArgument
 from fedsec.federation.clipping import Clip
 from fedsec.federation.query import Array, Context, Kind, Query
 from fedsec.federation.registry import Installed, install, lookup, require_finite
-from fedsec.federation.shapes import RowQuery, TableQuery, Vector
+from fedsec.federation.shapes import FAULTS, RowQuery, TableQuery, Vector, matrix
 
 _ARRAY_EXTENSION = 1
 _REHEARSAL_ROWS = 3
@@ -77,28 +76,24 @@ class _FunctionQuery:
     def shape(self, schema: Schema) -> Vector:
         return Vector(self.call.length, self.call.clip)
 
-    def inputs(self, table: Table) -> Iterator[object]:
-        yield table.to_frame()
+    def attempt(self, table: Table) -> NDArray[np.float64]:
+        """The function's result in the shape that it owes, or else its error."""
+        raise NotImplementedError
 
-    def rehearse(self, schema: Schema) -> None:
+    def rehearse(self, schema: Schema) -> str | None:
         # Parties hide a function's errors, so a typing mistake would give a sum of pure noise.
-        fault: Exception | None = None
         for row in range(_REHEARSAL_ROWS):
             try:
                 with np.errstate(all="ignore"):
-                    self.call(next(self.inputs(_invented_row(schema, row)))).reshape(
-                        self.call.length
-                    )
-            except Exception as error:
+                    self.attempt(_invented_row(schema, row))
+            except FAULTS as error:
                 fault = error
             else:
-                return
-        warnings.warn(
+                return None
+        return (
             f"{self.call.name} failed on every {self.subject} invented from the schema "
             f"({fault!r}). Where it fails, a {self.subject} adds zeros and nobody is told. Check "
-            f"that it returns {self.call.length} numbers.",
-            FedsecWarning,
-            stacklevel=4,
+            f"that it returns {self.call.length} numbers for a {self.subject}."
         )
 
 
@@ -107,24 +102,34 @@ class RowFunction(_FunctionQuery, RowQuery, frozen=True):
 
     call: Call
 
-    def inputs(self, table: Table) -> Iterator[object]:
-        return table.rows()
+    def attempt(self, table: Table) -> NDArray[np.float64]:
+        return self.call(next(table.rows())).reshape(self.call.length)
 
     def vectors(self, table: Table) -> ArrayLike:
         vectors = np.zeros((len(table), self.call.length))
         for vector, row in zip(vectors, table.rows(), strict=True):
-            with suppress(Exception):
+            with suppress(*FAULTS):
                 vector[:] = self.call(row).reshape(self.call.length)
         return vectors
 
 
 class VectorisedFunction(_FunctionQuery, RowQuery, frozen=True):
-    """A function of many rows, whose author vouches that it treats each alone."""
+    """A function of many rows, whose author vouches that it treats each alone.
+
+    An array that the server passes, or a transposed result, can line up with the rows when they
+    are of one particular number. Each row's value would then depend on its place, and on how many
+    rows there are. So a result counts only if the function also works on another number of rows.
+    """
 
     call: Call
 
+    def attempt(self, table: Table) -> NDArray[np.float64]:
+        copies = table.take(np.zeros(3 if len(table) == 2 else 2, np.intp))
+        matrix(self.call(copies.to_frame()), len(copies), self.call.length)
+        return matrix(self.call(table.to_frame()), len(table), self.call.length)
+
     def vectors(self, table: Table) -> ArrayLike:
-        return self.call(table.to_frame())
+        return self.attempt(table)
 
 
 class TableFunction(_FunctionQuery, TableQuery, frozen=True):
@@ -133,8 +138,11 @@ class TableFunction(_FunctionQuery, TableQuery, frozen=True):
     call: Call
     subject: ClassVar[str] = "table"
 
+    def attempt(self, table: Table) -> NDArray[np.float64]:
+        return self.call(table.to_frame()).reshape(self.call.length)
+
     def vector(self, table: Table, context: Context | None) -> ArrayLike:
-        return self.call(table.to_frame())
+        return self.attempt(table)
 
 
 class Unclipped(NamedTuple):
@@ -171,7 +179,8 @@ def row_query(name: str, *, version: int, vectorised: bool = False) -> Decorator
     gives NaN, infinity or the wrong length, adds zeros. The function must keep no state.
 
     With `vectorised=True` it gets a DataFrame and returns rows × length. You then vouch that each
-    row of the result depends on its own row alone: `x - x.mean()` would break the bound.
+    row of the result depends on its own row alone, whatever arguments the server sends:
+    `x - x.mean()` would break the bound.
 
     >>> @row_query("example.scaled_age", version=1)
     ... def scaled_age(row, *, scale):

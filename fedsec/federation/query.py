@@ -109,8 +109,9 @@ class Query(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         """The question in plain words, for ledgers and logs."""
         return self.kind.name
 
-    def rehearse(self, schema: Schema) -> None:
-        """Warn the analyst, from public values alone, if the query looks broken."""
+    def rehearse(self, schema: Schema) -> str | None:
+        """What looks broken in the query, judged from public values alone."""
+        return None
 
 
 class Array(msgspec.Struct, frozen=True, array_like=True):
@@ -141,6 +142,8 @@ class Array(msgspec.Struct, frozen=True, array_like=True):
         array = np.asarray(values)
         if array.dtype.kind not in "biuf":
             raise InvalidArgument(f"An array must hold numbers, not {array.dtype}.")
+        if array.dtype.kind == "f" and array.itemsize != 4:
+            array = array.astype(np.float64, copy=False)
         array = array.astype(array.dtype.newbyteorder("<"), copy=False)
         return cls(array.dtype.str, array.shape, array.tobytes())  # type: ignore[arg-type]
 

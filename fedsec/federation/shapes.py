@@ -18,6 +18,8 @@ from fedsec.errors import InvalidArgument
 from fedsec.federation.clipping import Clip
 from fedsec.federation.query import Context, Layout, Query
 
+FAULTS = (Exception, SystemExit)  # whatever a query's code raises, but for its owner's Ctrl-C
+
 _CHUNK_ENTRIES = 2**22
 
 
@@ -75,7 +77,7 @@ class CellQuery(Query, frozen=True):
         sizes, value = self.shape(table.schema)
 
         def tally(rows: Table) -> NDArray[np.int64]:
-            values = value and value.clip.apply(_matrix(self.values(rows), len(rows), value.length))
+            values = value and value.clip.apply(matrix(self.values(rows), len(rows), value.length))
             blocks = zip(sizes, self.cells(rows), strict=True)
             return np.concatenate(
                 [_tally(cells, size, len(rows), values) for size, cells in blocks]
@@ -114,7 +116,7 @@ class RowQuery(Query, frozen=True):
         length, clip = self.shape(table.schema)
 
         def add_up(rows: Table) -> NDArray[np.int64]:
-            clipped = clip.apply(_matrix(self.vectors(rows), len(rows), length))
+            clipped = clip.apply(matrix(self.vectors(rows), len(rows), length))
             total: NDArray[np.int64] = clipped.sum(axis=0)
             return total
 
@@ -163,16 +165,17 @@ class TableQuery(Query, frozen=True):
         length, clip = self.shape(table.schema)
         try:
             vector = np.asarray(self.vector(table, context), np.float64).reshape(1, length)
-        except Exception:
+        except FAULTS:
             return np.zeros(length, np.int64)
         return clip.apply(vector).ravel()
 
 
-def _matrix(values: ArrayLike, rows: int, width: int) -> NDArray[np.float64]:
-    matrix = np.asarray(values, np.float64)
-    if matrix.shape != (rows, width) and (width, matrix.shape) != (1, (rows,)):
-        raise ValueError(f"expected {width} numbers for each row")
-    return matrix.reshape(rows, width)
+def matrix(values: ArrayLike, rows: int, width: int) -> NDArray[np.float64]:
+    """`values` as rows × width, if that is their shape."""
+    array = np.asarray(values, np.float64)
+    if array.shape != (rows, width) and (width, array.shape) != (1, (rows,)):
+        raise ValueError(f"expected {rows} rows × {width} numbers, not the shape {array.shape}")
+    return array.reshape(rows, width)
 
 
 def _tally(
@@ -201,7 +204,7 @@ def _skipping_faulty_rows(
         rows = pending.pop()
         try:
             total += add_up(rows)
-        except Exception:
+        except FAULTS:
             if half := len(rows) // 2:
                 pending += [rows.take(slice(half)), rows.take(slice(half, None))]
     return total

@@ -155,3 +155,14 @@ def test_importing_the_kit_stays_light():
     heavy = "{'hypothesis', 'matplotlib', 'opendp', 'scipy', 'pandas'}"
     code = f"import sys, fedsec.audit; print(sorted({heavy} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+@fedsec.table_query("test.second", version=1)
+def second(frame):
+    return [frame["x"].iloc[1]]
+
+
+def test_a_function_that_never_runs_does_not_pass():
+    with pytest.raises(fedsec.InvalidArgument, match=r"2 numbers.*nothing was checked"):
+        audit.check_sensitivity(centred(scale=1).clipped(norm=1, length=2), SCHEMA)
+    audit.check_sensitivity(second().clipped(norm=1, length=1), SCHEMA, examples=10)

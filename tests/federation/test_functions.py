@@ -1,4 +1,5 @@
 import math
+import sys
 
 import numpy as np
 import pandas as pd
@@ -60,6 +61,46 @@ def test_in_a_vectorised_function_only_the_row_that_raises_is_lost():
     ages = pd.concat(frames()).age
     query = vectorised(poison=ages.iloc[7]).clipped(norm=128, length=1)
     assert exact(federation(), query) == [ages[ages != ages.iloc[7]].sum()]
+
+
+@fedsec.row_query("test.divided", version=1, vectorised=True)
+def divided(frame, *, by):
+    return frame["age"].to_numpy() / by
+
+
+@pytest.mark.parametrize("rows", [2, 3, 25])
+def test_an_argument_that_lines_up_with_the_rows_counts_for_nothing(rows):
+    query = divided(by=np.ones(rows)).clipped(norm=128, length=1)
+    for held in (rows - 1, rows, 2 * rows):
+        with pytest.warns(fedsec.FedsecWarning, match="failed on every row"):
+            assert exact(federation(frames(rows=held)), query) == [0]
+    honest = divided(by=np.float16([1])).clipped(norm=128, length=1)
+    assert exact(federation(frames(rows=rows)), honest) == [pd.concat(frames(rows=rows)).age.sum()]
+
+
+def test_a_transposed_result_is_reported_and_counts_for_nothing():
+    @fedsec.row_query("test.transposed", version=1, vectorised=True)
+    def transposed(frame):
+        return [frame["age"], frame["grade"] == "a"]
+
+    with pytest.warns(fedsec.FedsecWarning, match="rows × 2 numbers"):
+        assert exact(federation(frames(rows=8)), transposed().clipped(norm=128, length=2)) == [0, 0]
+
+
+@pytest.mark.parametrize("decorator", ["row", "vectorised", "table"])
+def test_a_function_that_exits_adds_zeros(decorator):
+    def exits(data):
+        if np.any(data["age"] == 99):
+            sys.exit(f"bad rows: {data}")
+        return np.ones(np.size(data["age"]))
+
+    name = f"test.exits-{decorator}"
+    if decorator == "table":
+        install = fedsec.table_query(name, version=1)
+    else:
+        install = fedsec.row_query(name, version=1, vectorised=decorator == "vectorised")
+    tables = [t.assign(age=age) for t, age in zip(frames(rows=1), (1, 99, 2, 3), strict=True)]
+    assert exact(federation(tables), install(exits)().clipped(norm=1, length=1)) == [3]
 
 
 def test_a_table_that_raises_adds_zeros():
