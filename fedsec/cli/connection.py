@@ -11,7 +11,7 @@ from fedsec.errors import FormatError, InvalidArgument
 from fedsec.federation import Federation
 from fedsec.federation.header import Header
 from fedsec.runtime import Configuration, connect
-from fedsec.runtime.configuration import RemoteConfiguration, locate
+from fedsec.runtime.configuration import FILE_NAME, RemoteConfiguration, locate
 
 
 @contextmanager
@@ -47,12 +47,12 @@ def check_outputs(
     *,
     inputs: Iterable[Path | None] = (),
 ) -> None:
-    """Refuse a path that cannot be written, is among `inputs`, or is a file of the federation."""
+    """Refuse a path that cannot be written, is among `inputs`, or is a file of a federation."""
     taken = {path.resolve(): "an input" for path in filter(None, inputs)}
     if config is not None:
         taken |= dict.fromkeys(own_files(config), "a file of the federation")
     for path in filter(None, outputs):
-        if owner := taken.get(path.resolve()):
+        if owner := taken.get(path.resolve()) or _nearby_owner(path.resolve()):
             raise InvalidArgument(f"{path} is {owner}. Choose another name.")
         taken[path.resolve()] = "another output"
         try:
@@ -61,6 +61,21 @@ def check_outputs(
             tempfile.TemporaryFile(dir=path.parent).close()
         except OSError as error:
             raise FormatError(f"Cannot write {path}: {error.strerror}. Check the path.") from None
+
+
+def _nearby_owner(path: Path) -> str | None:
+    """Whose file `path` is, by the configurations in this folder and in those above `path`."""
+    from fedsec.runtime.network import settings
+
+    for folder in (Path.cwd(), *path.parents) if path.is_file() else ():
+        if (folder / settings.FILE_NAME).is_file():
+            party = settings.Settings.load(folder / settings.FILE_NAME)
+            places = party.data, party.ledger, party.identity, party.schema, settings.FILE_NAME
+            if path in [(folder / place).resolve() for place in places]:
+                return f"a file of the party {party.name}"
+        if (folder / FILE_NAME).is_file() and path in own_files(folder):
+            return "a file of the federation"
+    return None
 
 
 def own_files(config: Path) -> list[Path]:

@@ -223,3 +223,10 @@ def test_a_traceback_that_quotes_the_server_forges_no_line_of_the_log(
 def test_a_card_that_overwhelms_the_parser_is_named(cards, fails, value):
     edit(Path(CARDS[0]), '"north"', value)
     assert "north.card is not TOML" in fails("server", "init", *CARDS)
+
+
+def test_an_export_of_the_ledger_spares_the_data_file(run, fails):
+    shutil.copy("north.csv", "rows.csv")
+    run("party", "init", "rows.csv", "--name", "north", "-e", "8")
+    assert "of the party north" in fails("ledger", "--file", "ledger.sqlite", "--out", "rows.csv")
+    assert Path("rows.csv").read_bytes() == Path("north.csv").read_bytes()

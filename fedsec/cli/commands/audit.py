@@ -55,7 +55,8 @@ def audit(
             if not isinstance(configuration, LocalConfiguration):
                 raise InvalidArgument(
                     "The parties are remote. Have each send a JSON copy of its ledger, made with "
-                    "`fedsec ledger --file LEDGER --out NAME.json`, then run `fedsec audit *.json`."
+                    "`fedsec ledger --file LEDGER --out NAME.json`. Put the copies in a folder of "
+                    "their own, and run `fedsec audit FOLDER`."
                 )
             ledgers = [root / party.ledger for party in configuration.parties.values()]
         stored = root / configuration.transcripts
