@@ -29,7 +29,7 @@ from fedsec.federation.messages import (
     Request,
 )
 from fedsec.federation.party import weaker_modes
-from fedsec.federation.query import Query
+from fedsec.federation.query import Query, kind_of
 from fedsec.federation.registry import encode_query
 from fedsec.federation.results import Cost, Preview, Release, noise_variance
 from fedsec.federation.server import Server
@@ -95,11 +95,8 @@ class Federation(Displayed):
 
     @property
     def ledger(self) -> Ledger:
-        """The ledger of the party that has spent most."""
-        return max(
-            self.ledgers.values(),
-            key=lambda ledger: math.inf if ledger.spent is None else ledger.spent,
-        )
+        """The ledger of the party that has spent the most epsilon."""
+        return max(self.ledgers.values(), key=lambda ledger: (ledger.epsilon, ledger.spent or 0))
 
     @property
     def rng(self) -> np.random.Generator:
@@ -361,6 +358,17 @@ class Plan(Federation):
     def cost(self) -> Cost:
         """What the plan has cost so far."""
         return self._account.cost()
+
+    def confirm(self, *queries: Query | type[Query]) -> None:
+        """Have every party confirm that it runs these kinds of query, which costs nothing.
+
+        A protocol names here the kinds of its later rounds, so that it is refused before it has
+        paid for the earlier ones.
+        """
+        kinds = {query.kind if isinstance(query, Query) else kind_of(query) for query in queries}
+        with self.server.lock:
+            if not self.server.confirmed(self._members, kinds):
+                self.server.confirm(self._members, Fraction(0), kinds)
 
     def summary(self) -> Summary:
         title = f"Plan with {float(self.remaining):.1%} left"

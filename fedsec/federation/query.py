@@ -90,12 +90,7 @@ class Query(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     @property
     def kind(self) -> Kind:
         """The name and version under which this query's class is registered."""
-        if "_kind" not in vars(type(self)):
-            raise InvalidArgument(
-                f"{type(self).__name__} is not registered. Decorate the class with "
-                '@fedsec.register("your.name", version=1).'
-            )
-        return self._kind
+        return kind_of(type(self))
 
     def layout(self, schema: Schema) -> Layout:
         """Check the fields, which a hostile server may have chosen, and give the bounds."""
@@ -112,6 +107,18 @@ class Query(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def rehearse(self, schema: Schema) -> str | None:
         """What looks broken in the query, judged from public values alone."""
         return None
+
+
+def kind_of(query_type: type[Query]) -> Kind:
+    """The name and version under which a class of query is registered."""
+    if not isinstance(query_type, type):
+        raise InvalidArgument(f"Expected a query or its class, not {query_type!r:.80}.")
+    if "_kind" not in vars(query_type):
+        raise InvalidArgument(
+            f"{query_type.__name__} is not registered. Decorate the class with "
+            '@fedsec.register("your.name", version=1).'
+        )
+    return query_type._kind
 
 
 class Array(msgspec.Struct, frozen=True, array_like=True):

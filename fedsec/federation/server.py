@@ -56,7 +56,6 @@ class Server:
         self._new_adder = adder
         self._round = 0
         self._unsealed: set[int] = set()
-        self._known_kinds: dict[Kind, set[int]] = {}
         self._renew_session()
 
     def confirm(
@@ -78,6 +77,10 @@ class Server:
         for kind in kinds:
             self._known_kinds.setdefault(kind, set()).update(set(members) - lost.keys())
 
+    def confirmed(self, members: Sequence[int], kinds: Collection[Kind]) -> bool:
+        """Whether every member has said, in this session, that it runs these kinds."""
+        return all(self._known_kinds.get(kind, set()).issuperset(members) for kind in kinds)
+
     def release(
         self,
         members: Sequence[int],
@@ -90,11 +93,12 @@ class Server:
         request = self._request(members, view, label, items)
         derived = derive(self.terms, request)
         kinds = {item.query.kind for item in items}
-        if not all(self._known_kinds.get(kind, set()).issuperset(members) for kind in kinds):
+        if not self.confirmed(members, kinds):
             # Otherwise a party that lacks a kind would refuse only after others had paid.
             self.confirm(members, derived.header.cost, kinds)
             request = self._request(members, view, label, items)  # the session may be a new one
             derived = derive(self.terms, request)
+        self.transcript.check_writable()
         self._join(members)
         for watcher in self.watchers:
             watcher(derived.header)
@@ -138,6 +142,7 @@ class Server:
     def _renew_session(self) -> None:
         self._session = self._entropy(16)
         self._adder = self._new_adder(self.terms.roster, self.terms.threat, self._session)
+        self._known_kinds: dict[Kind, set[int]] = {}  # a party that restarts may allow others
 
     def _request(
         self, members: Sequence[int], view: View, label: str, items: tuple[messages.Item, ...]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -124,6 +125,11 @@ class Transcript(Displayed):
             _write(self.path, iter(lines), "ab" if self._written else "xb")
             self._written = True
         self.head = chain(self.head, record)
+
+    def check_writable(self) -> None:
+        """Refuse a round now whose sum could not be kept, as later it would be paid for."""
+        if self.path and not os.access(self.path if self._written else self.path.parent, os.W_OK):
+            raise FormatError(f"Cannot write {self.path}, so no party was asked. Check the path.")
 
     def __iter__(self) -> Iterator[Record]:
         if self.path is None or not self._written:

@@ -29,5 +29,6 @@ def open_ledger(
             f"{path} has charges under {ledger.budget}, and a budget is fixed from the first "
             "charge. Put that budget back in the configuration."
         )
-    path.unlink()
-    return kind.create(path, party, budget)
+    file = path.resolve()  # a link must go on pointing at the one ledger
+    file.unlink()
+    return kind.create(file, party, budget)

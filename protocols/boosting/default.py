@@ -18,6 +18,7 @@ from fedsec.protocols.boosting.bins import find_axes
 from fedsec.protocols.boosting.ensemble import Ensemble, Floats, margin_width
 from fedsec.protocols.boosting.interactions import Trees, fit_trees
 from fedsec.protocols.boosting.progress import Progress
+from fedsec.protocols.boosting.queries import Histograms, LeafSums
 from fedsec.protocols.boosting.sums import ROOT, Asker
 
 MOST_BINS = 64
@@ -93,6 +94,7 @@ def fit_default(plan: Plan, label: str, names: Sequence[str]) -> Progress:
     classes = len(schema.categorical(label).categories)
     width = margin_width(classes)
 
+    plan.confirm(Marginals, Histograms, LeafSums)
     release = plan.sum(Marginals((Axis(label),), ((0,),)), share=_COUNTING)
     counts = np.maximum(release.value[:classes], release.stderr / 2 + 0.5)
     power = 1 if pure else 0.5

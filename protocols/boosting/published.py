@@ -31,6 +31,7 @@ from fedsec.protocols.boosting.growing import (
     random_offers,
 )
 from fedsec.protocols.boosting.progress import Progress
+from fedsec.protocols.boosting.queries import Histograms, LeafSums
 from fedsec.protocols.boosting.sums import ROOT, Asker, Shape, Sums
 
 
@@ -57,7 +58,10 @@ class Booster:
         """Grow every tree, a batch at a time."""
         subsets = self._subsets(asker.plan.rng)
         schedule = list(zip(subsets, self._refinements(subsets), strict=True))
-        share = Fraction(1, self._queries(sum(len(refined) for _, refined in schedule)))
+        refinements = sum(len(refined) for _, refined in schedule)
+        if refinements and self._recipe.split != "histogram":
+            asker.plan.confirm(Histograms, LeafSums)
+        share = Fraction(1, self._queries(refinements))
         blind = self._recipe.split == "totally-random"
         progress = Progress(self._blank)
         for start in range(0, self._count, self._batch):

@@ -12,7 +12,7 @@ import numpy as np
 from fedsec import codec
 from fedsec.data import Schema
 from fedsec.errors import InvalidArgument
-from fedsec.federation import Federation, Plan
+from fedsec.federation import Federation, Plan, Query
 from fedsec.limits import check_limit
 from fedsec.protocols.analytics.axes import Axis
 from fedsec.protocols.analytics.binning import quantile_axes
@@ -22,7 +22,15 @@ from fedsec.protocols.causal.counting import MAX_LEVELS, MAX_TABLE_CELLS, table_
 from fedsec.protocols.causal.dags import compelled
 from fedsec.protocols.causal.graph import Graph, Link
 from fedsec.protocols.causal.knowledge import Arc, Edge, Knowledge
-from fedsec.protocols.causal.queries import MAX_REQUIRED_PARENTS
+from fedsec.protocols.causal.queries import (
+    MAX_REQUIRED_PARENTS,
+    ArcVotes,
+    Interactions,
+    NeighbourCounts,
+    NeighbourScores,
+    Tables,
+    Weight,
+)
 from fedsec.protocols.causal.variables import Variable, sizes_of
 
 MAX_POOLED_VARIABLES = 1000
@@ -80,6 +88,7 @@ def learn(
             check_limit(len(names), most, "variables for the pooled method", fix)
         elif len(names) > 1:
             fedcsl.warn_if_too_few(plan, names, 1 - _BINNING_SHARE * bool(paid), weighted=weighted)
+        plan.confirm(*_kinds(plan, method))
         axes = public | {
             axis.column: axis for axis in quantile_axes(plan, paid, bins=bins, share=_BINNING_SHARE)
         }
@@ -95,6 +104,13 @@ def learn(
         links=tuple(sorted(links, key=lambda link: (-link.strength, link.cause, link.effect))),
         cost=plan.cost,
     )
+
+
+def _kinds(plan: Plan, method: str) -> list[type[Query]]:
+    exact = plan.limit is None
+    if method == "fedcsl":
+        return [Weight, NeighbourScores, ArcVotes, *[NeighbourCounts] * exact]
+    return [Tables] if exact or plan.budget.kind == "pure" else [Tables, Interactions]
 
 
 def _arcs(

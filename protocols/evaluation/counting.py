@@ -47,6 +47,8 @@ class Counter:
         self.groups, self.classes = subject.shape(plan.schema)
         self.sums: Release | None = None
         self._sums_query = sums_query
+        if sums_query is not None:
+            plan.confirm(ScoreCounts, ScoreSums)
 
     def pilot(self, cuts: Cuts, share: Fraction) -> Counts:
         """Spend a share of the plan on one histogram of all groups together."""

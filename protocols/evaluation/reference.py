@@ -196,6 +196,8 @@ def drift_reference(
     with fed.plan(
         epsilon=epsilon, rho=rho, share=share, label="evaluation.drift_reference"
     ) as plan:
+        if names and scores:
+            plan.confirm(Marginals, ScoreCounts)
         each = _BINNING_SHARE / (len(names) + len(scores))
         axes = quantile_axes(plan, names, bins=bins, share=each * len(names)) if names else []
         cuts = []

@@ -7,9 +7,11 @@ from fractions import Fraction
 
 from fedsec.errors import InvalidArgument
 from fedsec.federation import Federation
+from fedsec.protocols.analytics.queries import Marginals
 from fedsec.protocols.synthesis.flaim import VARIANTS, sampled_aim
 from fedsec.protocols.synthesis.model import Model
 from fedsec.protocols.synthesis.probing import probing_aim
+from fedsec.protocols.synthesis.queries import GroupedMarginals
 from fedsec.protocols.synthesis.task import Task, whole_number
 from fedsec.protocols.synthesis.workload import Workload, read_workload
 
@@ -65,6 +67,7 @@ def fit(
     )
 
     with fed.plan(epsilon=epsilon, rho=rho, share=share, label="synthesis.fit") as plan:
+        plan.confirm(Marginals, GroupedMarginals)
         if method == "probe":
             session = probing_aim(plan, task, rounds)
         else:

@@ -75,6 +75,7 @@ def sampled_aim(
 ) -> Session:
     """Run `variant` on a cohort for the one-way tables, and on one more for each round."""
     rounds = (rounds or _ROUNDS) if task.candidates else 0
+    plan.confirm(Vote if variant.votes else Errors)
     cohorts = [plan.sample(participation) for _ in range(rounds + 1)]
     first, *shares = _round_shares([cohort.parties for cohort in cohorts])
     binning = first * Fraction(3 * task.binning_share)

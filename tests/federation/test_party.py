@@ -49,6 +49,25 @@ def test_a_kind_that_one_owner_forbids_costs_the_others_nothing():
     assert lengths(fed) == [0] * 4
 
 
+def test_a_party_that_restarts_is_asked_again_which_kinds_it_runs():
+    fed = federation()
+    fed.sum(GRADES, epsilon=1)
+    party = last_party(fed)
+    party._masker = party._protection.masker(party._identity, party.terms)
+    party._allowed_kinds = {"something.else"}
+    for _ in range(2):
+        with pytest.raises(fedsec.Refused, match="does not allow"), fed.plan(epsilon=1) as plan:
+            plan.sum(GRADES, share=1)
+    assert lengths(fed) == [1] * 4
+
+
+def test_a_plan_confirms_only_queries():
+    with federation().plan(epsilon=1) as plan:
+        plan.confirm(GRADES, type(GRADES))
+        with pytest.raises(fedsec.InvalidArgument, match="a query or its class"):
+            plan.confirm("analytics.marginals")
+
+
 def test_no_vector_leaves_a_party_whose_ledger_cannot_be_written():
     class Full(MemoryLedger):
         def charge(self, charge):

@@ -46,6 +46,17 @@ def test_the_transcript_reaches_the_disk_round_by_round(path):
     assert fedsec.Transcript.load(fed.transcript.path).head == fed.transcript.head
 
 
+@pytest.mark.parametrize("rounds", [0, 1])
+def test_a_transcript_that_cannot_be_written_costs_nothing(path, rounds):
+    with fedsec.connect(path) as fed:
+        for _ in range(rounds):
+            fed.sum(COUNT, epsilon=1)
+        shutil.rmtree(fed.transcript.path.parent)
+        with pytest.raises(fedsec.FormatError, match="no party was asked"):
+            fed.sum(COUNT, epsilon=1)
+        assert lengths(fed) == [rounds] * 3
+
+
 def test_a_charge_survives_a_kill_just_after_it(path):
     script = """
 import os, signal, sys, fedsec
@@ -87,6 +98,15 @@ def test_the_budget_can_be_edited_until_the_first_charge(path):
     edit(path, "epsilon = 20", "epsilon = 30")
     with pytest.raises(fedsec.LedgerError, match="fixed from the first charge"):
         fedsec.connect(path)
+
+
+def test_a_ledger_behind_a_link_stays_the_one_that_is_charged(path, tmp_path_factory):
+    link = path.parent / "ledgers/north.sqlite"
+    kept = link.rename(tmp_path_factory.mktemp("safe") / link.name)
+    link.symlink_to(kept)
+    edit(path, "epsilon = 10.0", "epsilon = 20")
+    spend(path, 15)
+    assert fedsec.accounting.read_ledger(kept).epsilon == 15
 
 
 def test_starting_again_never_replaces_a_ledger(path):

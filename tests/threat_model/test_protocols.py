@@ -140,6 +140,26 @@ def test_a_party_told_another_question_gives_garbage(name):
     assert outcome.verdict in ("garbage", "refused")
 
 
+@each_protocol
+def test_a_kind_that_an_owner_forbids_is_refused_before_any_charge(name):
+    protocol, (run, observation, _) = PROTOCOLS[name], observations(name)[0]
+    releases = observation.federation.transcript.releases
+    kinds = {part.query.name for record in releases for part in record.header.parts}
+    for forbidden in sorted(kinds):
+        fed = fedsec.simulate(
+            small.frames(*[40] * party_count(protocol)),
+            small.SCHEMA,
+            budget=protocol.budget,
+            threat=protocol.threat,
+            seed=0,
+        )
+        for party in fed.server.transport.parties:
+            party._allowed_kinds = set(QUERIES) - {forbidden}
+        with pytest.raises(fedsec.Refused, match=f"does not allow the query kind '{forbidden}'"):
+            run(fed)
+        assert fed.ledger.length == 0
+
+
 def test_no_query_kind_is_left_out():
     built_in = {kind.name for kind, installed in installed_kinds().items() if installed.built_in}
     assert built_in and built_in - QUERIES.keys() == set()

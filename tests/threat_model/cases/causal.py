@@ -7,6 +7,7 @@ import fedsec
 from fedsec.federation import Array
 from fedsec.protocols import causal
 from fedsec.protocols.analytics.axes import Axis
+from fedsec.protocols.analytics.queries import Marginals
 from fedsec.protocols.causal import queries
 from fedsec.protocols.causal.counting import padded
 from fedsec.protocols.causal.variables import Variable
@@ -70,6 +71,7 @@ def graph_numbers(graph):
 
 def fit(fed, epsilon):
     with fed.plan(epsilon=epsilon) as plan:
+        plan.confirm(Marginals)  # two calls in turn: the second's kind is for the caller to name
         graph = causal.learn(plan, columns=["group", "y"], require=[("group", "y")], share=0.5)
         return np.concatenate([table.values.ravel() for table in graph.fit(plan, share=0.5).cpds])
 
