@@ -40,6 +40,7 @@ class Charge(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
         event: what the mechanism did.
         cost: in the budget's currency, and at least the event's price; `None` is infinite.
         unit: what is protected, such as a row.
+        person: if that is a person, the column that tells people apart and their most parties.
         modes: the weaker modes in force, such as "seeded".
     """
 
@@ -52,6 +53,7 @@ class Charge(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     event: Event
     cost: Fraction | None
     unit: str
+    person: tuple[str, int] | None = None
     modes: tuple[str, ...]
 
 
@@ -114,12 +116,14 @@ class Chain:
             return total if self.capacity is None else min(total, self.capacity)
         return total
 
-    def check_unit(self, unit: str) -> None:
+    def check_unit(self, unit: str, person: tuple[str, int] | None = None) -> None:
         """Refuse a unit of privacy other than that of the charges so far."""
-        if self.entries and (first := self.entries[0].charge.unit) != unit:
+        first = self.entries[0].charge if self.entries else None
+        if first and (first.unit, first.person) != (unit, person):
             raise InvalidArgument(
-                f"The charges of {self.party!r} protect a {first}, and cannot be added to ones "
-                f"that protect a {unit}. Put the schema's earlier unit back."
+                f"The charges of {self.party!r} protect {_protected(first.unit, first.person)}, "
+                f"and cannot be added to ones that protect {_protected(unit, person)}. Put the "
+                "schema's earlier unit back."
             )
 
     def next_entry(self, charge: Charge) -> tuple[Entry, Fraction | None]:
@@ -163,7 +167,7 @@ class Chain:
         return digest("ledger entry", self.head, encode((index, time, charge)))
 
     def _admit(self, charge: Charge) -> Fraction | None:
-        self.check_unit(charge.unit)
+        self.check_unit(charge.unit, charge.person)
         cost, due = charge.cost, price(charge.event, self.budget)
         total = self.total_with(cost)
         if cost is not None and (due is None or due > cost):
@@ -189,6 +193,10 @@ class Chain:
             f"{budget.currency}, {float_up(cost):.6g} is asked and {float_up(left):.6g} is left). "
             f"{fix}"
         )
+
+
+def _protected(unit: str, person: tuple[str, int] | None) -> str:
+    return f"a {unit}" + (f" (by {person[0]!r}, with max_parties={person[1]})" if person else "")
 
 
 def affordable(budget: Budget, left: Fraction | None) -> str:

@@ -92,9 +92,9 @@ class Ledger(Displayed, abc.ABC):
         """Raise `BudgetExceeded` unless `cost` fits now. Nothing is reserved."""
         self._current().total_with(cost)
 
-    def check_unit(self, unit: str) -> None:
+    def check_unit(self, unit: str, person: tuple[str, int] | None = None) -> None:
         """Refuse a unit of privacy other than that of the charges so far."""
-        self._current().check_unit(unit)
+        self._current().check_unit(unit, person)
 
     def close(self) -> None:
         """Give up any file. A ledger in memory has none, and stays usable."""

@@ -23,7 +23,7 @@ from fedsec.accounting.chain import Chain
 from fedsec.errors import FedsecError, ProtocolError
 from fedsec.federation import Transcript, messages
 from fedsec.federation.header import Header, Part, derive
-from fedsec.federation.party import weaker_modes
+from fedsec.federation.party import person_of, weaker_modes
 from fedsec.federation.transcript import Aborted, Released, Sealed, chain
 from fedsec.secagg import unpack_cohort
 
@@ -94,6 +94,12 @@ class RunCheck:
             for digest, header in headers.items()
             if any(digest in charged for charged in self._by_header.values())
         )
+        self._last_signed = {
+            signed.party: position
+            for position, record in enumerate(self._records)
+            if isinstance(record, Sealed)
+            for signed in record.heads
+        }
         self.headers = set(headers)
         self.ending = Ending(frozenset(h.session for h in headers.values()), max(paid, default=0))
 
@@ -164,7 +170,8 @@ class RunCheck:
     def _charge_faults(self, header: Header, survivors: tuple[int, ...]) -> Iterator[str]:
         digest = header.digest()
         modes = weaker_modes(self._terms, self._opening.modes, noisy=header.cost is not None)
-        due = (header.session, header.round, header.event, header.cost, header.unit, modes)
+        unit = header.unit, person_of(self._terms.schema)
+        due = (header.session, header.round, header.event, header.cost, unit, modes)
         names = [self._names[party] for party in survivors if self._names[party] in self._ledgers]
         unpaid = [name for name in names if digest not in self._by_header[name]]
         if len(unpaid) == len(names) > 1:
@@ -175,7 +182,8 @@ class RunCheck:
                 yield f"has no charge at {name}, whose ledger was rolled back or rewritten"
                 continue
             paid = self._by_header[name][digest].charge
-            if (paid.session, paid.round, paid.event, paid.cost, paid.unit, paid.modes) != due:
+            protected = paid.unit, paid.person
+            if (paid.session, paid.round, paid.event, paid.cost, protected, paid.modes) != due:
                 yield f"is charged at {name} with another event, cost, unit or mode"
 
     def _price_faults(self, part: Part, honest: int) -> Iterator[str]:
@@ -243,6 +251,8 @@ class RunCheck:
         for record in released:
             bitmap = int.from_bytes(record.survivors, "little")
             silent |= {party for party in range(len(self._names)) if bitmap >> party & 1}
+        # A party that was away vouches for this plan when it signs a later one.
+        silent -= {party for party, last in self._last_signed.items() if last > position}
         names = [self._names[party] for party in sorted(silent - signers)]
         excused = len(names) <= self._terms.threat.dropouts or len(released) < len(plan)
         if names and not (excused and len(signers) > self._terms.threat.colluders):
@@ -281,9 +291,15 @@ class RunCheck:
     def _missing_rounds(self) -> Iterator[str]:
         """A file cut at the end of a plan is sound in itself, but the ledgers know better."""
         for name, entries in self._entries.items():
-            for charge in (entry.charge for entry in entries):
-                if charge.session in self.ending.sessions and charge.header not in self.headers:
-                    yield _lacks(name, charge.round)
+            for entry in (e for e in entries if e.charge.session in self.ending.sessions):
+                if entry.charge.header not in self.headers:
+                    yield _lacks(name, entry.charge.round)
+                    return
+                if self._by_header[name][entry.charge.header] is not entry:
+                    yield (
+                        f"{name} paid for round {entry.charge.round} more than once: the server "
+                        "asked it again, and recorded only one answer"
+                    )
                     return
 
 

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from fedsec import codec
 from fedsec.accounting import Charge, DiscreteGaussianSum, Ledger, Noise, PolyaSum
-from fedsec.data import Table
+from fedsec.data import Person, Schema, Table
 from fedsec.errors import BudgetExceeded, FedsecError, FormatError, LedgerError, ProtocolError
 from fedsec.federation import messages
 from fedsec.federation.header import Derived, Header, Part, Terms, derive
@@ -79,7 +79,7 @@ class Party:
                 f"The ledger or the table of {ledger.party} was made for another budget or schema. "
                 f"A ledger's budget is fixed for good; this one has {ledger.budget}."
             )
-        ledger.check_unit(terms.schema.unit)
+        ledger.check_unit(terms.schema.unit, person_of(terms.schema))
         self.terms = terms
         self.ledger = ledger
         self.index = terms.roster.index_of(identity.public)
@@ -183,6 +183,7 @@ class Party:
             event=header.event,
             cost=cost,
             unit=header.unit,
+            person=person_of(self.terms.schema),
             modes=weaker_modes(self.terms, self._protection.modes, noisy=cost is not None),
         )
 
@@ -223,6 +224,12 @@ def noise_share(noise: Noise, stream: RandomStream, length: int) -> NDArray[np.i
     if isinstance(noise, PolyaSum):
         return polya(stream, noise.scale, noise.shares, length)
     return skellam(stream, int(noise.variance), length)
+
+
+def person_of(schema: Schema) -> tuple[str, int] | None:
+    """What a ledger holds fixed about a person. `max_rows` may change, as the noise follows it."""
+    person = schema.person
+    return (person.column, person.max_parties) if isinstance(person, Person) else None
 
 
 def weaker_modes(terms: Terms, injected: tuple[str, ...], *, noisy: bool) -> tuple[str, ...]:

@@ -177,6 +177,25 @@ def test_one_charge_does_not_pay_for_sums_in_two_transcripts():
     assert "in another transcript" in audit.verify(runs, fed.ledgers, roster=fed.roster).faults[0]
 
 
+def test_a_round_asked_twice_and_recorded_once_is_named():
+    fed = federation()
+    fed.sum(small.COUNTS, epsilon=1)
+    for each in fed.server.transport.parties:
+        each.ledger.charge(each.ledger.entries[0].charge)
+    faults = verify(fed).faults
+    assert any("party-1 paid for round 1 more than once" in fault for fault in faults)
+
+
+def test_a_party_that_was_away_at_the_end_of_a_plan_can_sign_later(monkeypatch):
+    fed = federation()
+    with monkeypatch.context() as patch:
+        patch.setattr(fed.server.transport.parties[1], "_seal", None)
+        fed.sum(small.COUNTS, epsilon=1)
+    assert verify(fed).faults == ("In run 1, party-2 did not sign round 1.",)
+    fed.sum(small.COUNTS, epsilon=1)
+    assert verify(fed).faults == verify(fed).cautions == ()
+
+
 def test_a_signature_must_cover_the_charges_of_its_plan(monkeypatch):
     monkeypatch.setattr(MemoryLedger, "position", lambda ledger: (0, ledger._chain.genesis))
     fault = verify(two_plans(federation())).faults[0]

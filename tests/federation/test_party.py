@@ -7,7 +7,7 @@ import pytest
 import fedsec
 from fedsec.accounting import MemoryLedger
 from fedsec.federation import Layout
-from tests.federation.fixtures import COLUMNS, COUNT, GRADES, federation, lengths
+from tests.federation.fixtures import COLUMNS, COUNT, GRADES, federation, frames, lengths
 
 
 @fedsec.register("test.faulty", version=1)
@@ -106,6 +106,25 @@ def test_a_ledger_never_adds_charges_for_different_units():
     last_party(wider).ledger = last_party(fed).ledger
     with pytest.raises(fedsec.Refused, match="protect a row"):
         wider.sum(COUNT, epsilon=1)
+
+
+def test_a_ledger_holds_to_one_kind_of_person_whatever_their_cap_on_rows():
+    tables = [table.assign(patient=range(50), household=0) for table in frames()]
+
+    def asked(person, ledger=None):
+        fed = federation(tables, schema=fedsec.Schema(COLUMNS, person=person))
+        last_party(fed).ledger = ledger or last_party(fed).ledger
+        fed.sum(COUNT, epsilon=1)
+        return last_party(fed).ledger
+
+    ledger = asked(fedsec.Person("patient", max_rows=2))
+    assert asked(fedsec.Person("patient", max_rows=9), ledger).length == 2
+    for other in (
+        fedsec.Person("household", max_rows=50),
+        fedsec.Person("patient", max_rows=2, max_parties=3),
+    ):
+        with pytest.raises(fedsec.Refused, match=r"a person \(by 'patient', with max_parties=1\)"):
+            asked(other, ledger)
 
 
 def test_the_ledger_says_which_rows_were_asked_about():
