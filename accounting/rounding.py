@@ -31,8 +31,8 @@ def exact(x: float | int | Fraction) -> Fraction:
     >>> exact(0.1), exact(1 / 11)
     (Fraction(1, 10), Fraction(1, 11))
     """
-    if isinstance(x, Fraction):
-        return x
+    if isinstance(x, Fraction):  # one made of numpy's integers keeps them, and would overflow
+        return Fraction(int(x.numerator), int(x.denominator))
     if isinstance(x, numbers.Integral) and not isinstance(x, bool):
         return Fraction(int(x))
     if isinstance(x, bool) or not isinstance(x, numbers.Real) or not math.isfinite(x):

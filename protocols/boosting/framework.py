@@ -64,10 +64,11 @@ class Recipe:
             if value not in choices and not (name == "candidates" and isinstance(value, Mapping)):
                 raise InvalidArgument(f"{name} is one of {choices}, not {value!r:.80}.")
         limits = {"trees": MAX_TREES, "depth": MAX_DEPTH, "thresholds": _MAX_THRESHOLDS}
+        if self.features_per_tree is not None:
+            limits["features_per_tree"] = MAX_TREES
         for name, most in {**limits, "refinements": 100}.items():
             require_count(name, getattr(self, name), most)
-        if self.features_per_tree is not None:
-            require_count("features_per_tree", self.features_per_tree, MAX_TREES)
+            object.__setattr__(self, name, int(getattr(self, name)))
         for name in ("learning_rate", "penalty", "largest_step"):
             value = getattr(self, name)
             if not (isinstance(value, numbers.Real) and 0 < float(value) < math.inf):

@@ -22,6 +22,7 @@ GAUSSIAN = acc.DiscreteGaussianSum(10, 2, 1, 1, 1)
 def test_exact_reads_what_was_meant():
     assert acc.exact(np.float32(0.1)) == acc.exact(0.1) == Fraction(1, 10)
     assert acc.exact(1e-9) == Fraction(1, 10**9)
+    assert acc.exact(Fraction(1, np.int64(3))) / 10**30 == Fraction(1, 3 * 10**30)
     assert all(acc.exact(1 / n) == Fraction(1, n) for n in range(1, 2000))
     assert all(n * acc.exact(0.3 / n) <= Fraction(3, 10) for n in range(1, 2000))
 

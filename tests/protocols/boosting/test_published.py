@@ -37,6 +37,16 @@ def test_without_noise_histogram_trees_are_those_of_scikit_learn(features):
     assert model.predict_proba(frame)[:, 1] == pytest.approx(1 / (1 + np.exp(-margins)), abs=1e-4)
 
 
+def test_a_recipe_takes_numpy_integers():
+    models = [
+        boosting.train(
+            federation(TRAIN), label="y", method=boosting.Recipe(trees=trees), epsilon=0.3
+        )
+        for trees in (3, np.int64(3))
+    ]
+    assert models[0].scorer == models[1].scorer
+
+
 def test_a_forest_predicts_the_rate_of_each_leaf():
     recipe = boosting.Recipe(update="averaging", trees=4)
     fed = federation(TRAIN)
