@@ -1,17 +1,22 @@
 import json
+from functools import reduce
 from itertools import combinations, pairwise
+from operator import mul
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from fedsec.protocols.analytics.axes import Axis
+from fedsec.protocols.synthesis.cells import ColumnCells
 from fedsec.protocols.synthesis.denoising import denoise, expected_error, fit_to_total
 from fedsec.protocols.synthesis.domain import Domain
 from fedsec.protocols.synthesis.estimation import Estimator, Measurement, estimate_total
+from fedsec.protocols.synthesis.export import bayesian_network
 from fedsec.protocols.synthesis.graphical import Factor, GraphicalModel
 from fedsec.protocols.synthesis.grouping import build_ladder
 from fedsec.protocols.synthesis.junction import JunctionTree, tree_cells
-from tests.protocols.synthesis.support import joint, summed
+from tests.protocols.synthesis.support import categorical, joint, summed
 
 
 def random_scope(domain, rng):
@@ -168,3 +173,21 @@ def test_an_error_is_told_from_noise(spread):
     residuals, expected = rng.normal(0, spread, 400), np.full(400, 2000.0)
     found = expected_error(residuals + rng.normal(0, 50, 400), expected, np.full(400, 2500), 8e5)
     assert found == pytest.approx(np.abs(residuals).sum(), rel=0.15, abs=3500)
+
+
+@pytest.mark.parametrize("seed", range(120))
+def test_a_pgmpy_network_is_valid_and_has_the_same_marginals(seed):
+    domain, factors, rng = random_model(seed)
+    for scope in (random_scope(domain, rng) for _ in range(4)):
+        factors.append(Factor(scope, 0.1 + rng.random(domain.size(scope))))
+    model = GraphicalModel(domain, factors)
+    schema = categorical(**{f"c{i}": sizes[-1] for i, sizes in enumerate(domain.sizes)})
+    network = bayesian_network([ColumnCells(schema, Axis(name)) for name in schema], model)
+    assert network.check_model()
+
+    product = reduce(mul, (cpd.to_factor() for cpd in network.get_cpds()))
+    product.marginalize([node for node in network if node not in schema])
+    found = product.values.transpose([product.variables.index(name) for name in schema])
+    np.testing.assert_allclose(found, joint(domain, factors), atol=1e-12)
+    scope = random_scope(domain, rng)
+    np.testing.assert_allclose(summed(domain, found, scope), model.marginal(scope, 999), atol=1e-12)
