@@ -85,8 +85,10 @@ _COST_FIELDS = (
 def _from_pandas(value: Any) -> object:
     import pandas as pd
 
+    from fedsec.protocols.analytics.labels import relabelled
+
     if isinstance(value, pd.Series):
         value = value.to_frame("value")
     if isinstance(value, pd.DataFrame):
-        return strict(unique_columns(value).to_dict("records"))
+        return strict(unique_columns(relabelled(value)).to_dict("records"))
     return None if value is pd.NA else str(value)

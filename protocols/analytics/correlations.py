@@ -18,6 +18,7 @@ from fedsec.limits import check_limit
 from fedsec.protocols.analytics import noise, plots, ratios
 from fedsec.protocols.analytics.estimate import Estimate
 from fedsec.protocols.analytics.groups import By, Groups, listed
+from fedsec.protocols.analytics.labels import relabelled
 from fedsec.protocols.analytics.moments import bernstein, finest, labelled, norm
 from fedsec.protocols.analytics.queries import MAX_CORRELATED_COLUMNS, Products
 from fedsec.protocols.analytics.ranks import Floats
@@ -49,7 +50,7 @@ class CorrelationMatrix(Estimate):
 
     def plot(self, *, ax: Axes | None = None) -> Axes:
         """The matrix in colour."""
-        matrix = self.value
+        matrix = relabelled(self.value)
         return plots.heatmap(
             matrix.to_numpy(), matrix.index, matrix.columns, "correlation", ax, signed=True
         )

@@ -12,6 +12,7 @@ from fedsec.display import Displayed, Summary, format_number
 from fedsec.errors import InvalidArgument
 from fedsec.federation import Cost
 from fedsec.protocols.analytics import plots
+from fedsec.protocols.analytics.labels import relabelled
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -62,7 +63,7 @@ class Estimate(Displayed):
         columns = {"estimate": self.value, "stderr": self.stderr, "low": low, "high": high}
         if isinstance(self.value, pd.DataFrame):
             columns = {name: matrix.stack(future_stack=True) for name, matrix in columns.items()}
-        return pd.DataFrame(columns, index=[self.name] if self._single else None)
+        return relabelled(pd.DataFrame(columns, index=[self.name] if self._single else None))
 
     def plot(self, *, ax: Axes | None = None) -> Axes:
         """Each value as a point, on a line that is its 95% interval."""

@@ -153,5 +153,6 @@ def _labels(column: Numeric, edges: Floats, *, whole: bool) -> pd.Index:
     if whole and np.array_equal(successor(column, edges[:-1]), edges[1:]):
         labels = pd.Index(edges[:-1].astype(np.int64))
     else:
-        labels = pd.IntervalIndex.from_breaks(edges, closed="left")
+        end = edges[-1] if whole else math.nextafter(edges[-1], math.inf)  # see `labels.readable`
+        labels = pd.IntervalIndex.from_breaks([*edges[:-1], end], closed="left")
     return labels.insert(len(labels), np.nan) if column.nullable else labels

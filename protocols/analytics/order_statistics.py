@@ -16,6 +16,7 @@ from fedsec.limits import check_limit
 from fedsec.protocols.analytics import noise, plots
 from fedsec.protocols.analytics.estimate import INTERVAL_NOTE, checked_level
 from fedsec.protocols.analytics.groups import By, Groups
+from fedsec.protocols.analytics.labels import relabelled
 from fedsec.protocols.analytics.queries import Ranges
 from fedsec.protocols.analytics.ranks import Floats
 from fedsec.protocols.analytics.search import ExactSearch, Search
@@ -58,7 +59,8 @@ class QuantileEstimates(Displayed):
     def to_frame(self, level: float = 0.95) -> pd.DataFrame:
         """The columns estimate, low and high, with a row for each quantile."""
         low, high = self.interval(level)
-        return self.values.to_frame("estimate").assign(low=low.to_numpy(), high=high.to_numpy())
+        table = self.values.to_frame("estimate").assign(low=low.to_numpy(), high=high.to_numpy())
+        return relabelled(table)
 
     def plot(self, *, ax: Axes | None = None) -> Axes:
         """Each group's quantile curve, with 95% intervals."""

@@ -117,5 +117,5 @@ def label_text(label: object) -> str:
     if isinstance(label, tuple):
         return ", ".join(map(label_text, label))
     if isinstance(label, pd.Interval):
-        return f"[{label.left:g}, {label.right:g})"
+        return f"[{label.left:g}, {label.right:g}{']' if label.closed_right else ')'}"
     return "missing" if pd.isna(label) else str(label)

@@ -15,6 +15,7 @@ from fedsec.display import Displayed, Summary, counted, format_number
 from fedsec.errors import InvalidArgument
 from fedsec.federation import Cost
 from fedsec.protocols.analytics import Estimate
+from fedsec.protocols.analytics.labels import readable
 from fedsec.protocols.analytics.plots import label_text
 from fedsec.protocols.evaluation import metrics, plots
 from fedsec.protocols.evaluation.arguments import check_choice, check_threshold
@@ -231,7 +232,9 @@ class Evaluation(Displayed):
         return pd.concat(tables).set_axis(self.groups.repeat([len(table) for table in tables]))
 
     def _legend(self, metric: str, readings: list[Reading]) -> list[str]:
-        names = [""] if self.groups is None else [f"{label_text(at)}: " for at in self.groups]
+        names = [""]
+        if self.groups is not None:
+            names = [f"{label_text(at)}: " for at in readable(self.groups)]
         return [
             f"{name}{metric} {format_number(each.value) if each.informative else 'uninformative'}"
             for name, each in zip(names, readings, strict=True)

@@ -120,3 +120,11 @@ def test_a_clamped_value_is_one_line_of_warning(exact):
     assert outcome.code == ExitCode.OK
     assert outcome.err.startswith("Warning: ")
     assert outcome.err.count("\n") == 1
+
+
+def test_the_last_bin_is_labelled_with_the_edge_that_it_holds(exact):
+    line = "stats histogram age --bins 20,30,69 --by sick --epsilon inf"
+    table = exact.ok(f"{line} --out counts.csv")["table"]
+    labels = ["[20.0, 30.0)", "[30.0, 69.0]"] * 2
+    assert [row["Age"] for row in table] == pd.read_csv("counts.csv")["Age"].tolist() == labels
+    assert exact(line).out.replace(".0", "").count("[30, 69]") == 2
