@@ -19,7 +19,7 @@ from fedsec.protocols.analytics import noise, plots, ratios
 from fedsec.protocols.analytics.estimate import Estimate
 from fedsec.protocols.analytics.groups import By, Groups, listed
 from fedsec.protocols.analytics.labels import relabelled
-from fedsec.protocols.analytics.moments import bernstein, finest, labelled, norm
+from fedsec.protocols.analytics.moments import bernstein, converted, finest, labelled, norm
 from fedsec.protocols.analytics.queries import MAX_CORRELATED_COLUMNS, Products
 from fedsec.protocols.analytics.ranks import Floats
 from fedsec.protocols.analytics.ratios import Fit
@@ -108,18 +108,17 @@ def _pair_terms(count: int) -> np.ndarray:
 
 
 def _matrix(fit: Fit, groups: Groups, names: list[str], cost: Cost) -> CorrelationMatrix:
+    square = partial(_square, groups, names, 1.0)
+    value, stderr = square(fit.value), _square(groups, names, 0.0, fit.stderr)
+    limits = partial(converted, fit.limits, square, square)
+    return CorrelationMatrix(value, stderr, cost, name=f"correlations{groups.words}", limits=limits)
+
+
+def _square(groups: Groups, names: list[str], diagonal: float, values: Floats) -> Any:
     import pandas as pd
 
-    def square(values: Floats, diagonal: float) -> Any:
-        x, y = np.triu_indices(len(names), 1)
-        matrices = np.full((len(groups.shown), len(names), len(names)), diagonal)
-        matrices[:, x, y] = matrices[:, y, x] = values.reshape(len(matrices), -1)
-        rows = groups.index(pd.Index(names, name="column"))
-        return pd.DataFrame(matrices.reshape(len(rows), -1), rows, pd.Index(names, name="with"))
-
-    def limits(level: float) -> tuple[Any, Any]:
-        low, high = fit.limits(level)
-        return square(low, 1.0), square(high, 1.0)
-
-    value, stderr = square(fit.value, 1.0), square(fit.stderr, 0.0)
-    return CorrelationMatrix(value, stderr, cost, name=f"correlations{groups.words}", limits=limits)
+    x, y = np.triu_indices(len(names), 1)
+    matrices = np.full((len(groups.shown), len(names), len(names)), diagonal)
+    matrices[:, x, y] = matrices[:, y, x] = values.reshape(len(matrices), -1)
+    rows = groups.index(pd.Index(names, name="column"))
+    return pd.DataFrame(matrices.reshape(len(rows), -1), rows, pd.Index(names, name="with"))

@@ -8,10 +8,11 @@ from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass
 from fractions import Fraction
 from functools import partial
-from typing import ClassVar, Literal, TypeVar
+from typing import Any, ClassVar, Literal, TypeVar
 
 import numpy as np
 
+from fedsec.data import Numeric
 from fedsec.errors import InvalidArgument
 from fedsec.federation import Cost, Plan, Release
 from fedsec.protocols.analytics import noise, ratios
@@ -63,11 +64,7 @@ class Sum(_OfColumn):
         units = np.array(query.units(plan.schema))
         value = query.unpack(release.value, plan.schema)[groups.shown] @ units + 0.0
         stderr = np.full(len(value), release.stderr * math.hypot(*units))
-
-        def limits(level: float) -> tuple[Floats, Floats]:
-            radius = noise.deviations(noise.kurtosis(release), level) * stderr
-            return value - radius, value + radius
-
+        limits = partial(_sum_limits, value, stderr, noise.kurtosis(release))
         return partial(labelled, Fit(value, stderr, limits), groups, self._name("sum", groups))
 
 
@@ -83,7 +80,7 @@ class Mean(_OfColumn):
         (release,) = yield [(query, share)]
         fit = ratios.mean(_totals(plan, query, release, groups))
         span = column.upper - column.lower
-        fit = _mapped(fit, lambda t: np.minimum(column.lower + span * t, column.upper), span)
+        fit = _mapped(fit, partial(_unscaled, column), span)
         return partial(labelled, fit, groups, self._name("mean", groups))
 
 
@@ -104,7 +101,7 @@ class Variance(_OfColumn):
         return partial(labelled, fit, groups, self._name(what, groups))
 
     def _in_units(self, fit: Fit, span: float) -> tuple[str, Fit]:
-        return "variance", _mapped(fit, lambda scaled: span**2 * scaled, span**2)
+        return "variance", _mapped(fit, partial(np.multiply, span**2), span**2)
 
 
 class MeanBesideVariance(Mean):
@@ -119,7 +116,7 @@ class Deviation(Variance):
     def _in_units(self, fit: Fit, span: float) -> tuple[str, Fit]:
         # The root's slope, taken as a secant so that it is finite at a variance of 0.
         rise = np.sqrt(fit.value + fit.stderr) - np.sqrt(fit.value)
-        root = _mapped(fit._replace(stderr=rise), lambda scaled: span * np.sqrt(scaled), span)
+        root = _mapped(fit._replace(stderr=rise), partial(_root, span), span)
         return "standard deviation", root
 
 
@@ -156,11 +153,7 @@ def count_query(groups: Groups) -> Marginals:
 def count_fit(release: Release, groups: Groups) -> Fit:
     """The counts in the groups shown. They are unbiased, so some may be negative."""
     value = release.value[groups.shown]
-
-    def limits(level: float) -> tuple[Floats, Floats]:
-        radius = noise.count_radius(release, level)
-        return value - radius, value + radius
-
+    limits = partial(_count_limits, value, release)
     return Fit(value, np.full(len(value), release.stderr), limits)
 
 
@@ -170,14 +163,33 @@ def labelled(fit: Fit, groups: Groups, name: str, cost: Cost) -> Estimate:
     return Estimate(value, stderr, cost, name=name, limits=labelled_limits(fit, groups))
 
 
-def labelled_limits(fit: Fit, groups: Groups) -> Callable[[float], tuple[object, object]]:
+def labelled_limits(fit: Fit, groups: Groups) -> Callable[[float], tuple[Any, Any]]:
     """The intervals of `fit`, in the form that its values take."""
+    low, high = (partial(groups.labelled, name=name) for name in ("low", "high"))
+    return partial(converted, fit.limits, low, high)
 
-    def limits(level: float) -> tuple[object, object]:
-        low, high = fit.limits(level)
-        return groups.labelled(low, "low"), groups.labelled(high, "high")
 
-    return limits
+def converted(
+    limits: Callable[[float], tuple[Floats, Floats]],
+    for_low: Callable[[Floats], Any],
+    for_high: Callable[[Floats], Any],
+    level: float,
+) -> tuple[Any, Any]:
+    """The ends of an interval, each passed through a function."""
+    low, high = limits(level)
+    return for_low(low), for_high(high)
+
+
+def _count_limits(value: Floats, release: Release, level: float) -> tuple[Floats, Floats]:
+    radius = noise.count_radius(release, level)
+    return value - radius, value + radius
+
+
+def _sum_limits(
+    value: Floats, stderr: Floats, excess: float, level: float
+) -> tuple[Floats, Floats]:
+    radius = noise.deviations(excess, level) * stderr
+    return value - radius, value + radius
 
 
 def _totals(plan: Plan, query: Bernstein, release: Release, groups: Groups) -> ratios.Totals:
@@ -186,8 +198,13 @@ def _totals(plan: Plan, query: Bernstein, release: Release, groups: Groups) -> r
 
 
 def _mapped(fit: Fit, rising: Callable[[Floats], Floats], slope: float) -> Fit:
-    def limits(level: float) -> tuple[Floats, Floats]:
-        low, high = fit.limits(level)
-        return rising(low), rising(high)
-
+    limits = partial(converted, fit.limits, rising, rising)
     return Fit(rising(fit.value), slope * fit.stderr, limits)
+
+
+def _unscaled(column: Numeric, scaled: Floats) -> Floats:
+    return np.minimum(column.lower + (column.upper - column.lower) * scaled, column.upper)
+
+
+def _root(span: float, scaled: Floats) -> Floats:
+    return span * np.sqrt(scaled)

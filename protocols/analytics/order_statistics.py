@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from fractions import Fraction
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -98,15 +99,8 @@ class Quantiles(Statistic[QuantileEstimates]):
             release = yield from self._with_noise(noisy, groups, share, power)
         shown = [searches[group] for group in groups.shown]
         index = groups.index(pd.Index(levels, name="quantile"))
-
-        def series(parts: Sequence[Floats]) -> pd.Series:
-            values = np.concatenate(parts).astype(np.int64 if column.integer else np.float64)
-            return pd.Series(values, index, name=self.column)
-
-        def limits(level: float) -> tuple[pd.Series, pd.Series]:
-            ends = [search.limits(level, noise.kurtosis(release)) for search in shown]
-            return series([low for low, _ in ends]), series([high for _, high in ends])
-
+        series = partial(_series, index, self.column, column.integer)
+        limits = partial(_intervals, shown, noise.kurtosis(release), series)
         values = series([search.values() for search in shown])
         name = f"quantiles of {self.column}{groups.words}"
         return lambda cost: QuantileEstimates(values, cost, name, limits)
@@ -151,6 +145,23 @@ class Quantiles(Statistic[QuantileEstimates]):
         cuts = tuple(tuple(search.edges[1:-1].tolist()) for search in searches)
         (release,) = yield [(Ranges(groups.axes, self.column, cuts), share)]
         return release, np.split(release.value, np.cumsum([len(own) + 1 for own in cuts])[:-1])
+
+
+def _series(index: pd.Index, name: str, integer: bool, parts: Sequence[Floats]) -> pd.Series:
+    import pandas as pd
+
+    values = np.concatenate(parts).astype(np.int64 if integer else np.float64)
+    return pd.Series(values, index, name=name)
+
+
+def _intervals(
+    searches: Sequence[Search | ExactSearch],
+    excess: float,
+    series: Callable[[Sequence[Floats]], pd.Series],
+    level: float,
+) -> tuple[pd.Series, pd.Series]:
+    lows, highs = zip(*(search.limits(level, excess) for search in searches), strict=True)
+    return series(lows), series(highs)
 
 
 def _levels(q: object) -> Floats:

@@ -11,6 +11,7 @@ is everything that the bounds allow.
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,11 +21,15 @@ from fedsec.protocols.analytics.ranks import Floats
 
 _ZOOMS, _GRID = 5, np.linspace(-1, 1, 17)
 _ASCENTS = 25
+_SEVERAL = 1.5  # a noisy count above this is taken to be of two rows or more
 _ROUNDING = 1e-14  # a scaled variance below this is rounding error
 
 
 class Fit(NamedTuple):
-    """For each group a value and its deviation, and a function from a level to its interval."""
+    """For each group a value and its deviation, and a function from a level to its interval.
+
+    Results keep that function, and must survive pickle, so it is never a closure.
+    """
 
     value: Floats
     stderr: Floats
@@ -49,12 +54,13 @@ def mean(sums: Totals) -> Fit:
     count = totals @ ones
     value = np.clip(_divide(totals @ first, count, 0.5), 0, 1)
     gradient = first - value[:, None] * ones
-
-    def limits(level: float) -> tuple[Floats, Floats]:
-        return _within(*_fieller(totals, first, ones, sums.radius(level, gradient)), 0, 1)
-
     stderr = _divide(noise * np.linalg.norm(gradient, axis=1), count, 0.5)
-    return Fit(value, np.minimum(stderr, 0.5), limits)
+    return Fit(value, np.minimum(stderr, 0.5), partial(_mean_limits, sums, gradient))
+
+
+def _mean_limits(sums: Totals, gradient: Floats, level: float) -> tuple[Floats, Floats]:
+    ones, first = sums.powers[:2]
+    return _within(*_fieller(sums.totals, first, ones, sums.radius(level, gradient)), 0, 1)
 
 
 def variance(sums: Totals) -> Fit:
@@ -64,39 +70,41 @@ def variance(sums: Totals) -> Fit:
     squares = _squares_about(mean(sums).value, sums.powers)
     spread = np.clip(_divide((totals * squares).sum(axis=1), count, 1 / 8), 0, 1 / 4)
     gradient = squares - spread[:, None] * ones
-    several = count > 1.5
-
-    def bessel(rows: Floats) -> Floats:
-        return 1 + 1 / np.maximum(rows - 1, 1)
-
-    def limits(level: float) -> tuple[Floats, Floats]:
-        radius = sums.radius(level, gradient)
-        low, high = _spread_limits(totals, sums.powers, radius)
-        low, high = _within(low - _ROUNDING, high + _ROUNDING, 0, 1 / 4)
-        doubt = radius * np.linalg.norm(ones)
-        low, high = low * bessel(count + doubt), high * bessel(count - doubt)
-        return np.where(several, low, 0), np.where(several, high, 1 / 2)
-
     stderr = _divide(sums.noise * np.linalg.norm(gradient, axis=1), count, 1 / 8)
-    stderr = np.where(several, np.minimum(stderr, 1 / 8), 1 / 8)
-    return Fit(spread * bessel(count), stderr * bessel(count), limits)
+    stderr = np.where(count > _SEVERAL, np.minimum(stderr, 1 / 8), 1 / 8)
+    limits = partial(_variance_limits, sums, gradient)
+    return Fit(spread * _bessel(count), stderr * _bessel(count), limits)
+
+
+def _variance_limits(sums: Totals, gradient: Floats, level: float) -> tuple[Floats, Floats]:
+    ones, radius = sums.powers[0], sums.radius(level, gradient)
+    low, high = _spread_limits(sums.totals, sums.powers, radius)
+    low, high = _within(low - _ROUNDING, high + _ROUNDING, 0, 1 / 4)
+    count, doubt = sums.totals @ ones, radius * np.linalg.norm(ones)
+    low, high = low * _bessel(count + doubt), high * _bessel(count - doubt)
+    return np.where(count > _SEVERAL, low, 0), np.where(count > _SEVERAL, high, 1 / 2)
+
+
+def _bessel(rows: Floats) -> Floats:
+    return 1 + 1 / np.maximum(rows - 1, 1)
 
 
 def correlation(sums: Totals) -> Fit:
     """Pearson's correlation, from the powers 1, x, x², y, y² and xy."""
-    totals, powers = sums.totals, sums.powers
-    raw, gradient, defined = _pearson(totals, powers)
-
-    def limits(level: float) -> tuple[Floats, Floats]:
-        radius = sums.radius(level, gradient)
-        bounded = defined.copy()
-        for rows in ([0, 1, 2], [0, 3, 4]):
-            bounded &= _spread_limits(totals, powers[rows], radius)[0] > _ROUNDING
-        low, high = (_farthest(totals, powers, radius, sign) for sign in (-1, 1))
-        return _within(np.where(bounded, low, -np.inf), np.where(bounded, high, np.inf), -1, 1)
-
+    raw, gradient, defined = _pearson(sums.totals, sums.powers)
     stderr = np.minimum(sums.noise * np.linalg.norm(gradient, axis=1), 1)
+    limits = partial(_correlation_limits, sums)
     return Fit(np.where(defined, np.clip(raw, -1, 1), 0), np.where(defined, stderr, 1), limits)
+
+
+def _correlation_limits(sums: Totals, level: float) -> tuple[Floats, Floats]:
+    totals, powers = sums.totals, sums.powers
+    _, gradient, bounded = _pearson(totals, powers)
+    radius = sums.radius(level, gradient)
+    for rows in ([0, 1, 2], [0, 3, 4]):
+        bounded &= _spread_limits(totals, powers[rows], radius)[0] > _ROUNDING
+    low, high = (_farthest(totals, powers, radius, sign) for sign in (-1, 1))
+    return _within(np.where(bounded, low, -np.inf), np.where(bounded, high, np.inf), -1, 1)
 
 
 def _divide(above: Floats, below: Floats, otherwise: float) -> Floats:

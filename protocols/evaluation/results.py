@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import partial, reduce
 from operator import add, index
 from typing import TYPE_CHECKING, Any
 
@@ -201,27 +201,14 @@ class Evaluation(Displayed):
         return self._metric(f"{name} at {threshold:.10g}", readings)
 
     def _metric(self, name: str, found: Iterable[Reading]) -> Metric:
-        import pandas as pd
-
-        readings = list(found)
-
-        def gather(pick: Callable[[Reading], Any]) -> Any:
-            values = [pick(reading) for reading in readings]
-            return values[0] if self.groups is None else pd.Series(values, self.groups, name=name)
-
-        def limits(level: float) -> tuple[Any, Any]:
-            return (
-                gather(lambda reading: float(reading.interval(level)[0])),
-                gather(lambda reading: float(reading.interval(level)[1])),
-            )
-
+        readings, gather = list(found), partial(_gathered, self.groups, name)
         return Metric(
-            gather(lambda reading: reading.value),
-            gather(lambda reading: reading.stderr),
+            gather([reading.value for reading in readings]),
+            gather([reading.stderr for reading in readings]),
             self.cost,
             name=name,
-            limits=limits,
-            informative=gather(lambda reading: reading.informative),
+            limits=partial(_intervals, readings, gather),  # a closure could not be pickled
+            informative=gather([reading.informative for reading in readings]),
         )
 
     def _stacked(self, tables: list[pd.DataFrame]) -> pd.DataFrame:
@@ -239,6 +226,19 @@ class Evaluation(Displayed):
             f"{name}{metric} {format_number(each.value) if each.informative else 'uninformative'}"
             for name, each in zip(names, readings, strict=True)
         ]
+
+
+def _gathered(groups: pd.Index | None, name: str, values: list[Any]) -> Any:
+    import pandas as pd
+
+    return values[0] if groups is None else pd.Series(values, groups, name=name)
+
+
+def _intervals(
+    readings: list[Reading], gather: Callable[[list[Any]], Any], level: float
+) -> tuple[Any, Any]:
+    ends = [reading.interval(level) for reading in readings]
+    return gather([float(low) for low, _ in ends]), gather([float(high) for _, high in ends])
 
 
 def _counts(histogram: Histogram) -> pd.DataFrame:
