@@ -96,27 +96,34 @@ class Report:
         finally:
             self._section = outer
 
-    def save(self, path: Path | None, write: Callable[[Path], object]) -> None:
-        """Call `write(path)`, unless `path` is None.
+    def save(self, path: Path | None, write: Callable[[Path], object]) -> bool:
+        """Call `write(path)`, unless `path` is None, and say whether that wrote the file.
 
         The result has been paid for, so if that fails it goes to a temporary folder instead, the
         command carries on, and only the exit code shows the fault.
         """
         if path is None:
-            return
+            return False
         try:
             write(path)
         except Exception as error:
             self.exit_code = self.exit_code or ExitCode.FILES
             self.warn(f"{path} was not written: {error}")
-            try:
-                path = Path(tempfile.mkdtemp(prefix="fedsec-"), path.name)
-                write(path)
-            except Exception:
-                return
-        self._document.setdefault("files", []).append(str(path))
-        if not self.json:
-            emit(plain(f"Saved {path}", "green"))
+            # CSV holds any table, and Excel does not.
+            self.rescue(f"{path.stem}.csv" if path.suffix.lower() == ".xlsx" else path.name, write)
+            return False
+        self._list_file(path)
+        return True
+
+    def rescue(self, name: str, write: Callable[[Path], object]) -> Path | None:
+        """Try to write a file of this name in a new temporary folder, and give its path."""
+        try:
+            path = Path(tempfile.mkdtemp(prefix="fedsec-"), name)
+            write(path)
+        except Exception:
+            return None
+        self._list_file(path)
+        return path
 
     def plot(self, path: Path | None, draw: Callable[[], Any]) -> None:
         """Like `save`, for the figure of the matplotlib axes that `draw()` returns."""
@@ -145,6 +152,11 @@ class Report:
         if self.json:
             print(json.dumps(self._document, indent=2, allow_nan=False))
         return self.exit_code
+
+    def _list_file(self, path: Path) -> None:
+        self._document.setdefault("files", []).append(str(path))
+        if not self.json:
+            emit(plain(f"Saved {path}", "green"))
 
     def _new_paragraph(self) -> None:
         if self._started:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 _FORMULA = re.compile(FORMULA_START)
 _EXCEL_ROWS, _EXCEL_COLUMNS = 2**20 - 1, 2**14
+_CONTROL_CHARACTERS = "Excel cannot hold control characters. Write CSV."
 
 
 def write(frame: pd.DataFrame, path: PathLike) -> None:
@@ -37,6 +39,17 @@ def write(frame: pd.DataFrame, path: PathLike) -> None:
         else:
             separator = "\t" if name.removesuffix(".gz").endswith(".tsv") else ","
             _write_delimited(_mark_empty_rows(frame), scratch, separator)
+
+
+def check_fits(path: PathLike, rows: int, columns: int, texts: Iterable[object] = ()) -> None:
+    """Refuse a table of this size, or with these `texts`, if its format cannot hold it."""
+    if Path(path).name.lower().endswith(".xlsx"):
+        from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+
+        check_limit(rows, _EXCEL_ROWS, "rows", "Write CSV or Parquet, not Excel.")
+        check_limit(columns, _EXCEL_COLUMNS, "columns", "Write CSV or Parquet, not Excel.")
+        if any(ILLEGAL_CHARACTERS_RE.search(str(text)) for text in texts):
+            raise InvalidArgument(_CONTROL_CHARACTERS)
 
 
 def _mark_empty_rows(frame: pd.DataFrame) -> pd.DataFrame:
@@ -77,13 +90,12 @@ def _write_workbook(frame: pd.DataFrame, path: Path) -> None:
     import pandas as pd
     from openpyxl.utils.exceptions import IllegalCharacterError
 
-    check_limit(len(frame), _EXCEL_ROWS, "rows", "Write CSV or Parquet, not Excel.")
-    check_limit(frame.shape[1], _EXCEL_COLUMNS, "columns", "Write CSV or Parquet, not Excel.")
+    check_fits(path, *frame.shape)
     with path.open("wb") as file, pd.ExcelWriter(file, engine="openpyxl") as workbook:
         try:
             frame.to_excel(workbook, index=False)
         except IllegalCharacterError:
-            raise InvalidArgument("Excel cannot hold control characters. Write CSV.") from None
+            raise InvalidArgument(_CONTROL_CHARACTERS) from None
         for row in workbook.book.active.iter_rows():
             for cell in row:
                 if cell.data_type in ("f", "e"):  # openpyxl took text for a formula or an error

@@ -14,8 +14,9 @@ from fedsec.display import Displayed, Summary
 from fedsec.errors import InvalidArgument
 from fedsec.federation import Cost
 from fedsec.limits import check_limit
+from fedsec.protocols.analytics.axes import Axis
 from fedsec.protocols.synthesis import export, plots, storage
-from fedsec.protocols.synthesis.cells import ColumnCells, read_conditions
+from fedsec.protocols.synthesis.cells import ColumnCells, Condition, read_conditions
 from fedsec.protocols.synthesis.domain import Floats, Scope
 from fedsec.protocols.synthesis.estimation import Measurement
 from fedsec.protocols.synthesis.graphical import Factor, GraphicalModel
@@ -66,19 +67,13 @@ class Model(Displayed):
             given: conditions that every row meets, as `Federation.where` takes them.
             seed: makes the draw repeatable. It has no bearing on privacy.
         """
-        most = MAX_SAMPLED_VALUES // len(self.columns)
-        rows = min(round(self.total), most) if rows is None else whole_number(rows, "rows", 0, most)
+        conditions = check_sample(self.schema, rows, given)
+        rows = min(round(self.total), _most_rows(self.schema)) if rows is None else int(rows)
         rng = np.random.default_rng(None if seed is None else whole_number(seed, "seed", 0, 2**128))
-        conditions = read_conditions(self.schema, given, "given=")
         distribution, domain = self.distribution, self.distribution.domain
         evidence = []
         for position, condition in conditions.items():
             shares = self.columns[position].shares(condition)
-            if not shares.any():
-                raise InvalidArgument(
-                    f"Column {condition.column!r} cannot hold {given[condition.column]!r}: it is "
-                    f"{self.columns[position].column}. Give a value that it can."
-                )
             evidence.append(Factor(domain.finest(position), shares / shares.max()))
         if evidence:
             distribution = GraphicalModel(domain, [*distribution.factors, *evidence])
@@ -175,6 +170,27 @@ class Model(Displayed):
 
     def _fitted(self, scope: Scope) -> Floats:
         return self.total * self.distribution.marginal(scope, self.max_cells)
+
+
+def check_sample(
+    schema: Schema, rows: int | None, given: Mapping[str, object]
+) -> dict[int, Condition]:
+    """Refuse a sample that no model of these columns can give, and read its conditions."""
+    if rows is not None:
+        whole_number(rows, "rows", 0, _most_rows(schema))
+    conditions = read_conditions(schema, given, "given=")
+    for condition in conditions.values():
+        name = condition.column
+        if not ColumnCells(schema, Axis(name)).shares(condition).any():
+            raise InvalidArgument(
+                f"Column {name!r} cannot hold {given[name]!r}: it is {schema[name]}. Give a value "
+                "that it can."
+            )
+    return conditions
+
+
+def _most_rows(schema: Schema) -> int:
+    return MAX_SAMPLED_VALUES // len(schema)
 
 
 def load(path: PathLike) -> Model:

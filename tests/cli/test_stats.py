@@ -128,3 +128,10 @@ def test_the_last_bin_is_labelled_with_the_edge_that_it_holds(exact):
     labels = ["[20.0, 30.0)", "[30.0, 69.0]"] * 2
     assert [row["Age"] for row in table] == pd.read_csv("counts.csv")["Age"].tolist() == labels
     assert exact(line).out.replace(".0", "").count("[30, 69]") == 2
+
+
+def test_a_table_too_long_for_excel_costs_nothing(sites):
+    line = "stats histogram blood_pressure --bins 90000 --by grade --by age:5 -e 1 --out big.xlsx"
+    assert "not Excel" in sites(line).err
+    with fedsec.connect() as fed:
+        assert fed.ledger.spent == 0

@@ -1,8 +1,12 @@
+import tempfile
+
 import openpyxl
 import pandas as pd
 import pytest
 
 import fedsec
+from fedsec.cli import ExitCode
+from fedsec.data import writing
 from tests.cli.support import PEOPLE, write_sites
 
 
@@ -49,6 +53,8 @@ def test_a_category_like_a_formula_stays_text(shell, tmp_path):
         ("-o made.csv", "--epsilon"),
         ("-e 1", "--out"),
         ("-e 1 -o made.doc", "format"),
+        ("-e 1 -o made.xlsx --rows 2000000", "not Excel"),
+        ("-e 1 -o made.csv --save-model m.json --given age=500", "cannot hold"),
         ("-e 1 -o north.csv", "file of the federation"),
         ("-e 1 -o made.csv --marginal age,hat", "no column 'hat'"),
         ("-e 1 -o made.csv --marginal age:x", "Cannot read"),
@@ -65,6 +71,22 @@ def test_a_mistake_costs_nothing(sites, line, message):
     outcome = sites(f"synth {line} --json")
     assert outcome.code and message in outcome.json["error"]["message"]
     assert spent() == 0
+
+
+def test_a_category_that_excel_cannot_hold_costs_nothing(shell, tmp_path):
+    write_sites(tmp_path, PEOPLE.replace("Low", "L\x01w"))
+    shell.ok("init")
+    assert "control characters" in shell("synth -e 1 -o made.xlsx").err
+    assert spent() == 0
+
+
+def test_a_count_too_large_for_excel_loses_neither_rows_nor_model(exact, monkeypatch, tmp_path):
+    monkeypatch.setattr(writing, "_EXCEL_ROWS", 59)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    outcome = exact("synth -e inf -o made.xlsx --json")
+    table, model = outcome.json["files"]
+    assert outcome.code == ExitCode.FILES and f"--model {model}" in outcome.err
+    assert len(pd.read_csv(table)) == exact.ok("synth -o again.csv --model", model)["rows"] == 60
 
 
 def test_the_demo_shows_marginals_near_the_true_ones(shell):

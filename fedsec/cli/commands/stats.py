@@ -15,6 +15,7 @@ from fedsec.cli.connection import connected
 from fedsec.cli.documents import unique_columns
 from fedsec.cli.report import Report
 from fedsec.data import Numeric, Schema
+from fedsec.data.writing import check_fits
 from fedsec.errors import InvalidArgument
 from fedsec.federation import Federation
 from fedsec.plotting import literal
@@ -97,6 +98,8 @@ def stats(
             schema = federation.schema
             asked["by"] = _groups(schema, by or [])
             chosen = names.columns(schema, columns)
+            if out is not None:
+                check_fits(out, _least_rows(schema, statistic, chosen, asked), 0)
             result = _ask(federation, statistic, chosen, asked, epsilon=epsilon, rho=rho)
             report.show(result, **_fields(result))
             report.save(out, lambda path: _write(result, path))
@@ -148,6 +151,20 @@ def _groups(schema: Schema, by: list[str]) -> dict[str, Any]:
             ):
                 raise InvalidArgument(f"Give {name!r} a number of bins, or edges: --by '{name}:5'.")
     return groups
+
+
+def _least_rows(
+    schema: Schema, statistic: Statistic, columns: list[str], asked: dict[str, Any]
+) -> int:
+    """The table has a row, or more, for each group and each cell of a histogram."""
+    from fedsec.protocols.analytics.groups import Groups
+    from fedsec.protocols.analytics.histograms import DEFAULT_BINS
+
+    cells = dict(asked["by"])
+    if statistic == Statistic.HISTOGRAM:
+        bins = asked.get("bins", DEFAULT_BINS)
+        cells |= {name: bins if isinstance(schema[name], Numeric) else None for name in columns}
+    return len(Groups.of(schema, cells).shown)
 
 
 def _ask(

@@ -8,7 +8,8 @@ import typer
 from fedsec.cli import names, options
 from fedsec.cli.connection import check_outputs, connected
 from fedsec.cli.report import Report
-from fedsec.data import SUFFIXES, Schema, write
+from fedsec.data import SUFFIXES, Categorical, Schema, write
+from fedsec.data.writing import check_fits
 from fedsec.errors import InvalidArgument
 
 
@@ -79,15 +80,21 @@ def synth(
     """Make a synthetic table with the same columns as the parties' files."""
     from fedsec.protocols import synthesis
 
+    def write_sample(fitted: synthesis.Model) -> bool:
+        frame = fitted.sample(rows, given=names.conditions(fitted.schema, given or ()), seed=seed)
+        report.record(rows=len(frame))
+        return report.save(out, lambda path: write(frame, path))
+
     def deliver(fitted: synthesis.Model) -> None:
         report.show(fitted, tables=fitted.tables, noisy_rows=fitted.total)
         report.save(model, fitted.save)
-        if out is not None:
-            frame = fitted.sample(
-                rows, given=names.conditions(fitted.schema, given or ()), seed=seed
-            )
-            report.record(rows=len(frame))
-            report.save(out, lambda path: write(frame, path))
+        written = False
+        try:
+            written = out is not None and write_sample(fitted)
+        finally:
+            unsaved = not (written or model or source)
+            if unsaved and (kept := report.rescue("model.json", fitted.save)):
+                report.warn(f"The model is paid for. Draw from it for free with --model {kept}.")
         report.plot(plot, fitted.plot)
 
     with Report(json) as report:
@@ -99,6 +106,7 @@ def synth(
                 raise InvalidArgument("--model fits nothing. Leave out --epsilon and its like.")
             check_outputs(outputs, config if config.exists() else None, inputs=[source])
             fitted = synthesis.load(source)
+            _check_sample(fitted.schema, rows, given, out)
             deliver(fitted)
             if quality is not None:
                 with connected(config) as fed:
@@ -113,7 +121,7 @@ def synth(
             )
         with connected(config, where=where, outputs=outputs) as fed:
             schema = fed.schema
-            names.conditions(schema, given or ())
+            _check_sample(schema, rows, given, out)
             if quality is not None:
                 fed.budget.cost(epsilon=quality)
             workload = dict(_marginal(schema, text) for text in marginal) if marginal else None
@@ -136,6 +144,18 @@ def synth(
             if quality is not None:
                 found = synthesis.quality(fed, fitted, workload=workload, epsilon=quality)
                 report.show(found, key="quality")
+
+
+def _check_sample(
+    schema: Schema, rows: int | None, given: list[str] | None, out: Path | None
+) -> None:
+    from fedsec.protocols.synthesis.model import check_sample
+
+    check_sample(schema, rows, names.conditions(schema, given or ()))
+    if out is not None:
+        kinds = (kind for kind in schema.columns.values() if isinstance(kind, Categorical))
+        categories = [category for kind in kinds for category in kind.categories]
+        check_fits(out, rows or 0, len(schema), [*schema.names, *categories])
 
 
 def _marginal(schema: Schema, text: str) -> tuple[tuple[str, ...], float]:
