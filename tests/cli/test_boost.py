@@ -1,9 +1,12 @@
+from functools import partialmethod
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import fedsec
+from fedsec.federation.party import Party
+from fedsec.federation.registry import installed_kinds
 from fedsec.protocols import boosting
 from tests.cli.support import PEOPLE, write_sites
 
@@ -38,6 +41,13 @@ def test_a_held_out_split_is_evaluated_within_the_same_cost(sites, label, key):
     answer = sites.ok(f"boost -l {label} -e 1 --test 0.3 --method DP-RF -o m.json")
     assert 0 <= answer[key]["auc"] <= 1 and answer["trees"] == 300
     assert spent() == pytest.approx(1)
+
+
+def test_parties_that_allow_training_but_no_test_are_charged_nothing(sites, monkeypatch):
+    allowed = {kind.name for kind in installed_kinds() if not kind.name.startswith("evaluation")}
+    monkeypatch.setattr(Party, "__init__", partialmethod(Party.__init__, allowed_kinds=allowed))
+    assert "does not allow" in sites("boost -l sick -e 1 --test 0.3 -o m.json").err
+    assert spent() == 0
 
 
 @pytest.mark.parametrize(

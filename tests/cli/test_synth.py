@@ -73,6 +73,24 @@ def test_a_mistake_costs_nothing(sites, line, message):
     assert spent() == 0
 
 
+@pytest.mark.parametrize(
+    ("budget", "too_much", "enough"),
+    [
+        ("-e 2", "-e 1 --quality 2", "-e 1.3 --quality 1.3"),
+        ("-e 2", "-e 1 --quality inf", "--rho 0.01 --quality 1"),
+        ("-e 0.3 --delta 0", "-e 0.1 --quality 0.21", "-e 0.1 --quality 0.2"),
+    ],
+)
+def test_the_fit_and_its_report_are_confirmed_together(shell, tmp_path, budget, too_much, enough):
+    write_sites(tmp_path)
+    shell.ok(f"init {budget}")
+    outcome = shell(f"synth {too_much} -o made.csv")
+    assert outcome.code and "Nothing was charged" in outcome.err
+    assert spent() == 0
+    answer = shell.ok(f"synth {enough} --rounds 1 -o made.csv")
+    assert answer["quality"]["cost"]["epsilon"] == pytest.approx(float(enough.split()[-1]))
+
+
 def test_a_category_that_excel_cannot_hold_costs_nothing(shell, tmp_path):
     write_sites(tmp_path, PEOPLE.replace("Low", "L\x01w"))
     shell.ok("init")

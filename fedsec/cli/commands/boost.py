@@ -53,6 +53,7 @@ def boost(
 ) -> None:
     """Train boosted trees, and save the model."""
     from fedsec.protocols import boosting
+    from fedsec.protocols.evaluation.queries import ScoreCounts, ScoreSums
 
     options.require_price(epsilon, rho)
     if test is not None and not 0 < test < 1:
@@ -62,6 +63,8 @@ def boost(
         connected(config, where=where, outputs=[out, plot]) as fed,
         fed.plan(epsilon=epsilon, rho=rho) as plan,
     ):
+        if test is not None:
+            plan.confirm(ScoreCounts, ScoreSums)
         training, held_out = (plan, None) if test is None else plan.split(1 - test)
         model = boosting.train(
             training,

@@ -1,10 +1,12 @@
 """`fedsec synth`: a synthetic table from the parties' rows, or from a saved model."""
 
+import math
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from fedsec.accounting import Budget
 from fedsec.cli import names, options
 from fedsec.cli.connection import check_outputs, connected
 from fedsec.cli.report import Report
@@ -119,14 +121,15 @@ def synth(
                 "Say where the result goes: --out synthetic.csv, --save-model model.json or both. "
                 "--given needs --save-model, so that a condition that no row meets loses nothing."
             )
-        with connected(config, where=where, outputs=outputs) as fed:
+        with (
+            connected(config, where=where, outputs=outputs) as fed,
+            fed.plan(**_whole_price(fed.budget, epsilon, rho, quality)) as plan,
+        ):
             schema = fed.schema
             _check_sample(schema, rows, given, out)
-            if quality is not None:
-                fed.budget.cost(epsilon=quality)
             workload = dict(_marginal(schema, text) for text in marginal) if marginal else None
             fitted = synthesis.fit(
-                fed,
+                plan,
                 workload=workload,
                 target=None if target is None else names.column(schema, target),
                 method=method.lower(),
@@ -142,8 +145,21 @@ def synth(
             )
             deliver(fitted)
             if quality is not None:
-                found = synthesis.quality(fed, fitted, workload=workload, epsilon=quality)
+                found = synthesis.quality(plan, fitted, workload=workload, epsilon=quality)
                 report.show(found, key="quality")
+
+
+def _whole_price(
+    budget: Budget, epsilon: float | None, rho: float | None, quality: float | None
+) -> dict[str, Any]:
+    """What the fit and its report cost together, as a plan takes it."""
+    fit = budget.cost(epsilon=epsilon, rho=rho)
+    report = 0 if quality is None else budget.cost(epsilon=quality)
+    if fit is None or report is None:
+        return {"epsilon": math.inf}
+    if budget.kind == "pure":
+        return {"epsilon": fit + report}
+    return {"rho": (fit + report) / (budget.order or 1)}
 
 
 def _check_sample(
