@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 
 from fedsec.data import Categorical, Category, Numeric, Schema
 from fedsec.data.columns import list_choices
@@ -25,12 +26,17 @@ def column(schema: Schema, typed: str) -> str:
 
 def columns(schema: Schema, typed: Iterable[str] | None) -> list[str]:
     """The columns that a repeated option names, each time one or several with commas between."""
-    pieces = (
-        piece
-        for text in typed or ()
-        for piece in ([text] if alike(schema, text) else text.split(","))
-    )
-    return [column(schema, piece) for piece in pieces]
+    return [column(schema, piece) for text in typed or () for piece in _column_list(schema, text)]
+
+
+def weighted_columns(schema: Schema, text: str) -> tuple[tuple[str, ...], float]:
+    """The columns and the weight of 'age,grade:3'. The weight is 1 if it is left out."""
+    weights = [1.0]
+    if ":" in text and not alike(schema, _column_list(schema, text)[-1]):
+        text, weights = numbers_after_colon(text, "age,grade:3")
+    if len(weights) > 1:
+        raise InvalidArgument(f"The marginal {text!r} takes one weight, as in 'age,grade:2.5'.")
+    return tuple(columns(schema, [text])), weights[0]
 
 
 def category(schema: Schema, name: str, typed: str) -> Category | None:
@@ -64,6 +70,19 @@ def conditions(schema: Schema, texts: Iterable[str]) -> dict[str, object]:
     return found
 
 
+def conjunction(schema: Schema, text: str) -> dict[str, object]:
+    """`conditions`, from one text that has ' & ' between them."""
+
+    def is_condition(piece: str) -> bool:
+        try:
+            conditions(schema, [piece])
+        except InvalidArgument:
+            return False
+        return True
+
+    return conditions(schema, _pieces(text, " & ", is_condition, text.count(" & ")))
+
+
 def cuts(schema: Schema, texts: Iterable[str] | None) -> dict[str, list[float]]:
     """Each column's cuts, from texts such as 'age:18,40,65'."""
     pairs = (numbers_after_colon(text, "age:18,40,65") for text in texts or ())
@@ -84,6 +103,30 @@ def alike(schema: Schema, typed: str) -> list[str]:
     if typed in schema:
         return [typed]
     return [name for name in schema if fold_name(name) == fold_name(typed)]
+
+
+def _pieces(text: str, separator: str, known: Callable[[str], object], inner: int) -> list[str]:
+    """Split `text`, in which a piece that is `known` may hold up to `inner` separators itself.
+
+    The split with the least left unknown wins, and then the one with the fewest pieces.
+    """
+    parts = text.split(separator)
+    best: list[tuple[int, list[str]]] = [(0, [])]  # for the first 0, 1, 2, ... parts
+    for end in range(1, len(parts) + 1):
+        splits = []
+        for start in range(max(0, end - 1 - inner), end):
+            piece, (unknown, before) = separator.join(parts[start:end]), best[start]
+            if known(piece):
+                splits.append((unknown, [*before, piece]))
+            elif start == end - 1:
+                splits.append((unknown + 1, [*before, piece]))
+        best.append(min(splits, key=lambda split: (split[0], len(split[1]))))
+    return best[-1][1]
+
+
+def _column_list(schema: Schema, text: str) -> list[str]:
+    commas = max(fold(name).count(",") for name in schema)
+    return _pieces(text, ",", partial(alike, schema), commas)
 
 
 def _spelt(declared: Categorical, typed: str) -> list[Category | None]:
@@ -120,7 +163,8 @@ def _categories(schema: Schema, name: str, operator: str, operand: str) -> list[
     known: list[Category | None] = list(declared.categories)
     whole = bool(_spelt(declared, operand))  # a category may hold a comma or two dots
     if operator in ("=", "!=") and (whole or ".." not in operand):
-        pieces = [operand] if whole else operand.split(",")
+        commas = max(fold(str(value)).count(",") for value in known)
+        pieces = [operand] if whole else _pieces(operand, ",", partial(_spelt, declared), commas)
         chosen = [category(schema, name, piece) for piece in pieces]
     elif not declared.ordered:
         raise InvalidArgument(f"The categories of {name!r} have no order. List them: {name}=a,b.")

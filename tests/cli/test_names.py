@@ -99,3 +99,46 @@ def test_columns():
     assert names.columns(SCHEMA, ["age, GRADE", "X"]) == ["Age", "grade", "X"]
     with pytest.raises(fedsec.SchemaError, match="exactly"):
         names.column(SCHEMA, " x ")
+
+
+AWKWARD = fedsec.Schema(
+    {
+        "cat": Categorical(["R", "R & D", "M & A", "x, y"]),
+        "wt, kg": Numeric(0, 200),
+        "wt": Numeric(0, 200),
+        "in & out: 1,2": Categorical([0, 1]),
+        "low": Categorical([0, 1]),
+    }
+)
+
+
+@pytest.mark.parametrize(
+    ("text", "columns", "weight"),
+    [
+        ("wt, kg,low", ("wt, kg", "low"), 1),
+        ("low,wt,WT, KG:3", ("low", "wt", "wt, kg"), 3),
+        ("low,in & out: 1,2", ("low", "in & out: 1,2"), 1),
+    ],
+)
+def test_a_listed_column_may_hold_a_comma(text, columns, weight):
+    assert names.weighted_columns(AWKWARD, text) == (columns, weight)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("cat=R & D & low=1", {"cat": ["R & D"], "low": [1]}),
+        ("cat=R & low=1", {"cat": ["R"], "low": [1]}),
+        ("low=0 & cat=x, y,R & D,M & A", {"low": [0], "cat": ["x, y", "R & D", "M & A"]}),
+        ("cat=R & in & out: 1,2=1", {"cat": ["R"], "in & out: 1,2": [1]}),
+    ],
+)
+def test_a_joined_condition_may_hold_an_ampersand(text, expected):
+    assert names.conjunction(AWKWARD, text) == expected
+
+
+def test_only_the_unknown_part_of_a_list_is_blamed():
+    with pytest.raises(fedsec.SchemaError, match="no column 'lo'"):
+        names.columns(AWKWARD, ["wt, kg,lo"])
+    with pytest.raises(fedsec.SchemaError, match="'7' does not name"):
+        names.conjunction(AWKWARD, "cat=R & D & low=7")

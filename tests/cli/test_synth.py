@@ -37,6 +37,14 @@ def test_options_reach_the_model_and_a_saved_one_samples_for_free(exact):
     assert made["Age"].min() >= 30 and made["Sick"].all() and set(made["Grade"]) == {"Low", "Mid"}
 
 
+def test_names_may_hold_the_separators(shell, tmp_path):
+    write_sites(tmp_path, PEOPLE.replace("Mid", "R & D").rename(columns={"Age": "wt, kg"}))
+    shell.ok("init --epsilon inf")
+    rules = "--marginal", "wt, kg,sick", "--impossible", "grade=R & D & sick=1"
+    assert ["wt, kg", "Sick"] in shell.ok("synth -e inf -o made.csv", *rules)["tables"]
+    assert pd.read_csv("made.csv").query("Grade == 'R & D'")["Sick"].unique().tolist() == [0]
+
+
 def test_a_category_like_a_formula_stays_text(shell, tmp_path):
     write_sites(tmp_path, pd.DataFrame({"note": ["=1+1", "plain"] * 30, "y": [0, 1] * 30}))
     shell.ok("init --epsilon inf")

@@ -127,16 +127,14 @@ def synth(
         ):
             schema = fed.schema
             _check_sample(schema, rows, given, out)
-            workload = dict(_marginal(schema, text) for text in marginal) if marginal else None
+            workload = dict(names.weighted_columns(schema, text) for text in marginal or ()) or None
             fitted = synthesis.fit(
                 plan,
                 workload=workload,
                 target=None if target is None else names.column(schema, target),
                 method=method.lower(),
                 cuts=names.cuts(schema, cuts),
-                impossible=[
-                    names.conditions(schema, rule.split(" & ")) for rule in impossible or ()
-                ],
+                impossible=[names.conjunction(schema, rule) for rule in impossible or ()],
                 max_cells=max_cells,
                 rounds=rounds,
                 participation=participation,
@@ -172,12 +170,3 @@ def _check_sample(
         kinds = (kind for kind in schema.columns.values() if isinstance(kind, Categorical))
         categories = [category for kind in kinds for category in kind.categories]
         check_fits(out, rows or 0, len(schema), [*schema.names, *categories])
-
-
-def _marginal(schema: Schema, text: str) -> tuple[tuple[str, ...], float]:
-    weights = [1.0]
-    if ":" in text and not names.alike(schema, text.rpartition(",")[2]):
-        text, weights = names.numbers_after_colon(text, "age,grade:3")
-    if len(weights) > 1:
-        raise InvalidArgument(f"The marginal {text!r} takes one weight, as in 'age,grade:2.5'.")
-    return tuple(names.columns(schema, [text])), weights[0]
