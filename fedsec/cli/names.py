@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable, Iterable
 from functools import partial
+from typing import Any
 
 from fedsec.data import Categorical, Category, Numeric, Schema
 from fedsec.data.columns import list_choices
@@ -11,6 +12,7 @@ from fedsec.data.spelling import TRUTHS, fold, fold_name, parse_number
 from fedsec.errors import InvalidArgument, SchemaError
 from fedsec.federation import Federation
 
+_WITH_BINS = re.compile(r"(.+):([-+.,\de ]+)")
 _OPERATOR = re.compile(r"<=|>=|!=|==|=|<|>")
 
 
@@ -87,6 +89,38 @@ def cuts(schema: Schema, texts: Iterable[str] | None) -> dict[str, list[float]]:
     """Each column's cuts, from texts such as 'age:18,40,65'."""
     pairs = (numbers_after_colon(text, "age:18,40,65") for text in texts or ())
     return {column(schema, name.strip()): points for name, points in pairs}
+
+
+def groups(schema: Schema, texts: Iterable[str] | None) -> dict[str, Any]:
+    """What `by=` takes, from texts such as 'grade', 'age:5' and 'age:0,18,65'."""
+    from fedsec.protocols.analytics.groups import MAX_WHOLE_VALUES
+
+    found: dict[str, Any] = {}
+    for text in texts or ():
+        if (binned := _WITH_BINS.fullmatch(text)) and not alike(schema, text):
+            found[column(schema, binned[1])] = bins(binned[2])
+            continue
+        for name in columns(schema, [text]):
+            kind, found[name] = schema[name], None
+            if isinstance(kind, Numeric) and not (
+                kind.integer and kind.upper - kind.lower < MAX_WHOLE_VALUES
+            ):
+                raise InvalidArgument(f"Give {name!r} a number of bins, or edges: --by '{name}:5'.")
+    return found
+
+
+def bins(text: str) -> int | list[float]:
+    """A number of bins, or their edges."""
+    numbers = number_list(text)
+    return int(numbers[0]) if len(numbers) == 1 and numbers[0].is_integer() else numbers
+
+
+def number_list(text: str) -> list[float]:
+    """Numbers with commas between."""
+    try:
+        return [float(piece) for piece in text.split(",")]
+    except ValueError:
+        raise InvalidArgument(f"{text!r} is not a list of numbers, such as 0.5,0.9.") from None
 
 
 def numbers_after_colon(text: str, example: str) -> tuple[str, list[float]]:

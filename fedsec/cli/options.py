@@ -50,6 +50,14 @@ Where = Annotated[
         help="Use only some rows: 'age=18..65', 'age>=18', 'grade=a,b' or 'grade!=c'. Repeatable.",
     ),
 ]
+By = Annotated[
+    list[str] | None,
+    flag(
+        "--by",
+        "COLUMN",
+        "Answer for each group: grade, or with bins age:5 or age:0,18,65. Repeatable.",
+    ),
+]
 Cuts = Annotated[
     list[str] | None, flag("--cuts", "CUTS", "Public cuts: 'age:18,40,65'. Repeatable.")
 ]

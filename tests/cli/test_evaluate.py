@@ -26,6 +26,15 @@ def test_groups_and_a_named_class(exact):
     assert "AUC" in exact(line).out
 
 
+def test_a_numeric_column_is_grouped_by_bins(exact):
+    assert len(exact.ok(f"evaluate {AGE} --by age:3")["auc"]) == 3
+    found = exact.ok(f"evaluate {AGE} --by blood_pressure:100,120,139.5")["auc"]
+    parts = PEOPLE.groupby(PEOPLE["Blood Pressure"] >= 120)
+    truth = [roc_auc_score(part.Sick, part.Age) for _, part in parts]
+    assert [row["value"] for row in found] == pytest.approx(truth, abs=0.01)
+    assert [row["Blood Pressure"] for row in found] == ["[100.0, 120.0)", "[120.0, 139.5]"]
+
+
 def test_a_saved_calibrator_is_a_model(exact, tmp_path):
     exact.ok(f"calibrate {AGE} --method Binning --buckets 4 --out map.json --plot map.svg")
     scores = evaluation.load(tmp_path / "map.json").predict_proba(PEOPLE)[:, 1]
@@ -62,6 +71,7 @@ def test_drift_is_checked_against_a_saved_reference(exact):
         ("evaluate --label sick --score age --model m.json", "not both"),
         ("evaluate --label sick --model m.json", "Cannot read m.json"),
         ("evaluate --label sick --model north.csv", "north.csv"),
+        ("evaluate --label sick --score age --by blood_pressure", "--by 'Blood Pressure:5'"),
         ("evaluate --label grade --score age", "positive"),
         ("evaluate --label sick --score age --local", "replace"),
         ("evaluate --label sick --score age --curve reliability", "not a probability"),

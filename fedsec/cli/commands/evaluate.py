@@ -7,7 +7,7 @@ import typer
 
 from fedsec.cli import options
 from fedsec.cli.connection import check_outputs, connected
-from fedsec.cli.names import category, column, columns
+from fedsec.cli.names import category, column, columns, groups
 from fedsec.cli.report import Report
 from fedsec.data import Categorical, Schema
 from fedsec.errors import InvalidArgument
@@ -41,9 +41,7 @@ def evaluate(
     score: Score = None,
     model: Model = None,
     positive: Positive = None,
-    by: Annotated[
-        list[str] | None, typer.Option(help="Evaluate this column's groups apart. Repeatable.")
-    ] = None,
+    by: options.By = None,
     threshold: Annotated[
         list[float] | None, typer.Option(help="Report metrics here, in place of 0.5. Repeatable.")
     ] = None,
@@ -81,7 +79,7 @@ def evaluate(
             score=source,
             label=name,
             positive=_positive(fed.schema, name, positive),
-            by=columns(fed.schema, by),
+            by=groups(fed.schema, by),
             thresholds=threshold or None,
             method=method.lower(),
             buckets=buckets,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -20,7 +19,6 @@ from fedsec.errors import InvalidArgument
 from fedsec.federation import Federation
 from fedsec.plotting import literal
 
-_WITH_BINS = re.compile(r"(.+):([-+.,\de ]+)")
 _PANELS_ACROSS = 3
 
 
@@ -48,13 +46,7 @@ def stats(
         Statistic, typer.Argument(case_sensitive=False, help="What to compute.")
     ] = Statistic.DESCRIBE,
     columns: Annotated[list[str] | None, typer.Argument(help="Of which columns.")] = None,
-    by: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="COLUMN",
-            help="Answer for each group: grade, or with bins age:5 or age:0,18,65. Repeatable.",
-        ),
-    ] = None,
+    by: options.By = None,
     bins: Annotated[
         str | None,
         typer.Option(metavar="N|EDGES", help="For a histogram: how many (10), or edges: 0,18,65."),
@@ -87,16 +79,16 @@ def stats(
         asked: dict[str, Any] = {}
         if bins is not None:
             _require(statistic, Statistic.HISTOGRAM, "--bins")
-            asked["bins"] = _bins(bins)
+            asked["bins"] = names.bins(bins)
         if at is not None:
             _require(statistic, Statistic.QUANTILES, "--at")
-            asked["q"] = _numbers(at)
+            asked["q"] = names.number_list(at)
         if statistic == Statistic.MEDIAN:
             statistic, asked["q"] = Statistic.QUANTILES, [0.5]
 
         with connected(config, where=where, outputs=[plot, out]) as federation:
             schema = federation.schema
-            asked["by"] = _groups(schema, by or [])
+            asked["by"] = names.groups(schema, by)
             chosen = names.columns(schema, columns)
             if out is not None:
                 check_fits(out, _least_rows(schema, statistic, chosen, asked), 0)
@@ -122,35 +114,6 @@ def _require(statistic: Statistic, needed: Statistic, option: str) -> None:
         raise InvalidArgument(
             f"{option} is for {needed}, not {statistic}. Groups take bins as in --by age:5."
         )
-
-
-def _numbers(text: str) -> list[float]:
-    try:
-        return [float(piece) for piece in text.split(",")]
-    except ValueError:
-        raise InvalidArgument(f"{text!r} is not a list of numbers, such as 0.5,0.9.") from None
-
-
-def _bins(text: str) -> int | list[float]:
-    numbers = _numbers(text)
-    return int(numbers[0]) if len(numbers) == 1 and numbers[0].is_integer() else numbers
-
-
-def _groups(schema: Schema, by: list[str]) -> dict[str, Any]:
-    from fedsec.protocols.analytics.groups import MAX_WHOLE_VALUES
-
-    groups: dict[str, Any] = {}
-    for text in by:
-        if (binned := _WITH_BINS.fullmatch(text)) and not names.alike(schema, text):
-            groups[names.column(schema, binned[1])] = _bins(binned[2])
-            continue
-        for name in names.columns(schema, [text]):
-            column, groups[name] = schema[name], None
-            if isinstance(column, Numeric) and not (
-                column.integer and column.upper - column.lower < MAX_WHOLE_VALUES
-            ):
-                raise InvalidArgument(f"Give {name!r} a number of bins, or edges: --by '{name}:5'.")
-    return groups
 
 
 def _least_rows(
