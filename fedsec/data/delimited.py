@@ -11,9 +11,9 @@ import gzip
 import io
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import dropwhile, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 _SEPARATORS = ",;\t|"
 _LINE_BREAK = re.compile("[\r\n]")
 _CELLS_PER_BATCH = 2**20
+
+_Records = Iterator[tuple[int, list[str]]]  # each with the line on which it starts
 
 
 def open_delimited(
@@ -59,12 +61,19 @@ def open_delimited(
                 )
             dialect = msgspec.structs.replace(dialect, multiline=True)
 
-    def place(row: int) -> str:
-        line, _ = next(islice(_records(content, dialect, path), row + 1, None))
-        return f"line {line}"
+    def numbers() -> Iterable[int]:
+        if _count_lines(content) == dialect.header_line + len(table):
+            return range(dialect.header_line + 1, dialect.header_line + 1 + len(table))
+        return (line for line, cells in _body(content, dialect, path) if _filled(cells))
+
+    def skipped() -> Iterable[int]:
+        if _count_lines(content) == dialect.header_line + len(table):
+            return ()
+        blank = (row for row in _body(content, dialect, path) if not _filled(row[1]))
+        return (line for line, cells in blank if max(len(cells), 1) >= len(header))
 
     columns = [pd.Series(pd.arrays.ArrowExtensionArray(column)) for column in table.columns]
-    return Sheet(str(path), dialect, header, columns, place)
+    return Sheet(str(path), dialect, header, columns, "line", numbers, skipped)
 
 
 def _as_utf8(path: Path, encoding: str) -> bytes:
@@ -106,15 +115,33 @@ def _first_record(lines: list[str], separator: str) -> list[str]:
     return []
 
 
-def _records(content: bytes, dialect: Dialect, path: Path) -> Iterator[tuple[int, list[str]]]:
-    """The header and each row that is not blank, with the line on which it starts."""
+def _count_lines(content: bytes) -> int:
+    breaks = content.count(b"\n") + content.count(b"\r") - content.count(b"\r\n")
+    return breaks + (not content.endswith((b"\n", b"\r")))
+
+
+def _filled(record: list[str]) -> bool:
+    return any(map(str.strip, record))
+
+
+def _records(content: bytes, dialect: Dialect, path: Path) -> _Records:
+    """The header and each row that is not blank."""
+    return (row for row in _scan(content, dialect, path, strict=True) if _filled(row[1]))
+
+
+def _body(content: bytes, dialect: Dialect, path: Path) -> _Records:
+    """Every row below the header, in a file that has been read: so no quote is refused now."""
+    rows = _scan(content, dialect, path, strict=False)
+    return islice(dropwhile(lambda row: not _filled(row[1]), rows), 1, None)
+
+
+def _scan(content: bytes, dialect: Dialect, path: Path, *, strict: bool) -> _Records:
     lines = islice(_lines(content), dialect.header_line - 1, None)
-    reader = csv.reader(lines, delimiter=dialect.separator, skipinitialspace=True, strict=True)
+    reader = csv.reader(lines, delimiter=dialect.separator, skipinitialspace=True, strict=strict)
     line = dialect.header_line
     try:
         for record in reader:
-            if any(map(str.strip, record)):
-                yield line, record
+            yield line, record
             line = dialect.header_line + reader.line_num
     except csv.Error as error:
         raise DataError(

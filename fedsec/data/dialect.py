@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import msgspec
 
@@ -50,13 +51,25 @@ class Dialect(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
 
 
 class Sheet(NamedTuple):
-    """A source's cells as found. `place` says where the row at a position is, as in "line 7"."""
+    """A source's cells as found.
+
+    Attributes:
+        unit: what its rows are counted in: a text file has lines.
+        numbers: gives each row's line or row in the source, from 1.
+        skipped: gives the same for the blank rows that have a cell for every column.
+    """
 
     source: str
     dialect: Dialect
     header: list[str]
     columns: list[pd.Series]
-    place: Callable[[int], str]
+    unit: Literal["line", "row"]
+    numbers: Callable[[], Iterable[int]]
+    skipped: Callable[[], Iterable[int]] = tuple
+
+    def place(self, row: int) -> str:
+        """Where the row at a position is, as in "line 7"."""
+        return f"{self.unit} {next(islice(self.numbers(), row, None))}"
 
 
 class HeaderScore(NamedTuple):

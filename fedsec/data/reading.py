@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,7 +21,8 @@ from fedsec.data.encoding import check_row_count, encode, match_header, required
 from fedsec.data.schema import Schema
 from fedsec.data.spelling import spell
 from fedsec.data.table import decode
-from fedsec.errors import DataError, InvalidArgument
+from fedsec.display import counted
+from fedsec.errors import DataError, DataWarning, InvalidArgument
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,7 +46,12 @@ def find_files(folder: PathLike) -> list[Path]:
 
 
 def read(
-    path: PathLike, schema: Schema, *, encoding: str = "utf-8-sig", dialect: Dialect | None = None
+    path: PathLike,
+    schema: Schema,
+    *,
+    encoding: str = "utf-8-sig",
+    dialect: Dialect | None = None,
+    numbered: bool = False,
 ) -> pd.DataFrame:
     """The schema's columns of a CSV, TSV, gzip, Parquet or Excel file, checked and clamped.
 
@@ -52,6 +60,7 @@ def read(
     Args:
         encoding: that of a text file.
         dialect: the file's layout, which is otherwise found by `detect_dialect`.
+        numbered: index each row by its line in the file, or its row in a sheet, counted from 1.
 
     Raises:
         DataError: naming the file, line and column of a fault.
@@ -67,11 +76,26 @@ def read(
         place=sheet.place,
         decimal=sheet.dialect.decimal,
     )
+    _warn_of_empty_rows(sheet, schema)
+    index = pd.Index(np.fromiter(sheet.numbers(), np.int64), name="line") if numbered else None
     del sheet  # frees the file's text before the frame is built
     columns = {name: decode(arrays.pop(name), kind) for name, kind in schema.columns.items()}
     if isinstance(schema.person, Person) and identifiers is not None:
         columns[schema.person.column] = identifiers.to_pandas()
-    return pd.DataFrame(columns, copy=False)
+    frame = pd.DataFrame(columns, copy=False)
+    return frame if index is None else frame.set_axis(index)
+
+
+def _warn_of_empty_rows(sheet: Sheet, schema: Schema) -> None:
+    """Where a row may lack every value, one that was skipped as blank may have been meant."""
+    possible = all(column.nullable for column in schema.columns.values())
+    if possible and not isinstance(schema.person, Person) and (skipped := list(sheet.skipped())):
+        warnings.warn(
+            f"{sheet.source}: skipped {counted(len(skipped), 'empty row')}, from {sheet.unit} "
+            f"{skipped[0]}. To keep a row whose values are all missing, write #N/A in one cell.",
+            DataWarning,
+            stacklevel=3,
+        )
 
 
 def detect_dialect(path: PathLike, schema: Schema, *, encoding: str = "utf-8-sig") -> Dialect:
@@ -117,7 +141,8 @@ def open_sheet(
 def frame_sheet(frame: pd.DataFrame, source: str, dialect: Dialect) -> Sheet:
     """A frame's cells, with rows counted from 1."""
     columns = [cells for _, cells in frame.items()]
-    return Sheet(source, dialect, list(map(str, frame)), columns, lambda row: f"row {row + 1}")
+    numbers = partial(range, 1, len(frame) + 1)
+    return Sheet(source, dialect, list(map(str, frame)), columns, "row", numbers)
 
 
 def _is_parquet(path: PathLike) -> bool:
@@ -159,11 +184,11 @@ def _open_workbook(path: Path, names: Sequence[str], dialect: Dialect | None) ->
     if len(grid) < dialect.header_line:
         raise DataError(f"{source} has no row {dialect.header_line} to name the columns. Add one.")
     body = grid.iloc[dialect.header_line :]
-    filled = [any(str(cell).strip() for cell in row) for row in body.to_numpy()]
-    body = body[np.array(filled, bool)]
+    filled = np.array([any(str(cell).strip() for cell in row) for row in body.to_numpy()], bool)
+    body, rows = body[filled], body.index + 1
     header = [spell(cell) for cell in grid.iloc[dialect.header_line - 1]]
     columns = [cells for _, cells in body.items()]
-    return Sheet(source, dialect, header, columns, lambda row: f"row {body.index[row] + 1}")
+    return Sheet(source, dialect, header, columns, "row", rows[filled].tolist, rows[~filled].tolist)
 
 
 def _find_sheet(path: Path, grids: dict[str, pd.DataFrame], names: Sequence[str]) -> Dialect:

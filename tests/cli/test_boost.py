@@ -36,6 +36,16 @@ def test_a_model_is_trained_saved_and_run_on_a_file(shell, tmp_path):
     assert "is an input" in shell("predict new.csv -m m.json -o new.csv").err
 
 
+def test_a_prediction_names_its_line(shell, tmp_path):
+    write_sites(tmp_path, pd.DataFrame({"z": [0.1, None, 0.9, 0.8] * 15, "y": [0, 0, 1, 1] * 15}))
+    shell.ok("init --epsilon inf")
+    shell.ok("boost -l y -e inf -o m.json")
+    pd.DataFrame({"z": [0.1, None, 0.9]}).to_csv("new.csv", index=False)
+    answer = shell.ok("predict new.csv -m m.json -o p.csv")
+    assert pd.read_csv("p.csv", index_col="line")["prediction"].to_dict() == {2: 0, 4: 1}
+    assert "from line 3" in answer["warnings"][0]
+
+
 @pytest.mark.parametrize(("label", "key"), [("sick", "test"), ("grade", "test Low")])
 def test_a_held_out_split_is_evaluated_within_the_same_cost(sites, label, key):
     answer = sites.ok(f"boost -l {label} -e 1 --test 0.3 --method DP-RF -o m.json")

@@ -120,6 +120,46 @@ def test_a_fault_is_named_with_its_place(text, message, save):
         read(save(text), SCHEMA)
 
 
+NULLABLE = Schema({"z": Numeric(0, 1, nullable=True)})
+
+
+@pytest.mark.parametrize(
+    ("text", "lines", "skipped"),
+    [
+        ('z\n0.2\n""\n0.9\n', [2, 4], 3),
+        ("z\r0.2\r\r0.9", [2, 4], 3),
+        ('Title\n\nz,note\n\n0.2,"a\n\nb"\n,\n0.9,\n,\n', [5, 9], 8),
+        ('z,note\r\n0.2,x\r\n , \r\n0.9,"a"b\r\n', [2, 4], 3),
+    ],
+)
+def test_a_skipped_row_that_could_be_all_missing_is_reported(text, lines, skipped, save):
+    with pytest.warns(DataWarning, match=f"empty rows?, from line {skipped}.*#N/A"):
+        frame = read(save(text), NULLABLE, numbered=True)
+    assert frame["z"].to_dict() == dict(zip(lines, [0.2, 0.9], strict=True))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("text", "schema", "lines"),
+    [
+        ("z\n0.2\n#N/A\n0.9", NULLABLE, [2, 3, 4]),
+        ("z,note\n0.2,\n\n,x\n\n", NULLABLE, [2, 4]),
+        (SPELLINGS["empty rows"], SCHEMA, [4, 7, 10]),
+    ],
+)
+def test_other_blank_rows_are_skipped_quietly(text, schema, lines, save):
+    assert read(save(text), schema, numbered=True).index.tolist() == lines
+
+
+def test_rows_of_a_workbook_and_a_parquet_file_are_numbered(tmp_path):
+    frame = pd.DataFrame({"z": [0.2, None, 0.9]})
+    frame.to_excel(tmp_path / "a.xlsx", index=False)
+    with pytest.warns(DataWarning, match="1 empty row, from row 3"):
+        assert read(tmp_path / "a.xlsx", NULLABLE, numbered=True).index.tolist() == [2, 4]
+    frame.to_parquet(tmp_path / "a.parquet")
+    assert read(tmp_path / "a.parquet", NULLABLE, numbered=True).index.tolist() == [1, 2, 3]
+
+
 def test_the_schema_can_settle_a_decimal_mark(save):
     path = save("x;z\n1.234;a\n")
     assert read(path, Schema({"x": Numeric(0, 9)}))["x"][0] == 1.234

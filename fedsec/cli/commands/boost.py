@@ -102,11 +102,12 @@ def predict(
     with Report(json) as report:
         model = boosting.load(saved)
         schema = Schema(model.scorer.schema.columns, max_rows=MAX_ROWS)
-        frame = read(rows, schema, encoding=encoding)
+        frame = read(rows, schema, encoding=encoding, numbered=True)
         names = [f"P({category})" for category in model.classes]
         table = pd.DataFrame(model.predict_proba(frame), columns=names)
         table.insert(0, "prediction", model.predict(frame))
-        title = f"{model.label} for {counted(len(table), 'row')}, in the file's order"
+        table.insert(0, "line", frame.index)
+        title = f"{model.label} for {counted(len(table), 'row')}, by line of the file"
         report.show(Summary(title, table if out is None else table.head()), rows=len(table))
         report.save(out, lambda path: write(table, path))
 
