@@ -1,11 +1,12 @@
 import math
 
+import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
 import fedsec
 from fedsec.protocols import boosting, evaluation
-from tests.cli.support import PEOPLE
+from tests.cli.support import PEOPLE, write_sites
 
 AGE = "--label sick --score AGE --epsilon inf"
 
@@ -42,6 +43,17 @@ def test_a_saved_calibrator_is_a_model(exact, tmp_path):
     assert found["auc"] == pytest.approx(roc_auc_score(PEOPLE.Sick, scores))
 
 
+@pytest.mark.parametrize("scores", [[0.1, None, 0.9], [None], []])
+def test_a_calibrated_column_predicts_the_rows_that_have_a_score(shell, tmp_path, scores):
+    write_sites(tmp_path, pd.DataFrame({"z": [0.1, None, 0.9, 0.8] * 15, "y": [0, 0, 1, 1] * 15}))
+    shell.ok("init --epsilon inf")
+    shell.ok("calibrate --label y --score z --epsilon inf --out map.json")
+    pd.DataFrame({"z": scores, "note": "x"}).to_csv("new.csv", index=False)
+    table = shell.ok("predict new.csv --model map.json --out p.parquet")["table"]
+    assert [row["prediction"] for row in table] == [z and round(z) for z in scores]
+    assert shell("predict new.csv --model map.json --out p.csv").code == 0
+
+
 def test_a_saved_boosted_model_is_evaluated_calibrated_and_watched(exact, tmp_path):
     with fedsec.connect(tmp_path / "federation.toml") as fed:
         model = boosting.train(fed, label="Sick", method=boosting.Recipe(trees=5), epsilon=math.inf)
@@ -50,6 +62,9 @@ def test_a_saved_boosted_model_is_evaluated_calibrated_and_watched(exact, tmp_pa
     truth = roc_auc_score(PEOPLE.Sick, model.predict_proba(PEOPLE)[:, 1])
     assert found["auc"] == pytest.approx(truth, abs=0.01)
     exact.ok("calibrate --label sick --model model.json --epsilon inf --out map.json")
+    table = exact.ok("predict north.csv --model map.json")["table"]
+    expected = evaluation.load(tmp_path / "map.json").predict_proba(PEOPLE[::3])[:, 1]
+    assert [row["P(1)"] for row in table] == pytest.approx(expected)
     exact.ok("drift reference --model map.json --epsilon inf --out then.json")
     assert (
         exact.ok("drift check then.json --epsilon inf")["table"][-1]["column"]

@@ -9,6 +9,7 @@ import typer
 
 from fedsec.cli import options
 from fedsec.cli.connection import check_outputs, connected
+from fedsec.cli.models import load_classifier
 from fedsec.cli.names import column, columns
 from fedsec.cli.report import Report
 from fedsec.data import Schema
@@ -85,7 +86,8 @@ def boost(
 def predict(
     rows: Annotated[Path, typer.Argument(metavar="FILE", help="Rows with the model's features.")],
     saved: Annotated[
-        Path, typer.Option("--model", "-m", metavar="FILE", help="A model saved by boost.")
+        Path,
+        typer.Option("--model", "-m", metavar="FILE", help="A model saved by boost or calibrate."),
     ],
     out: options.Out = None,
     encoding: Annotated[str, typer.Option(help="That of a text file.")] = "utf-8-sig",
@@ -100,14 +102,20 @@ def predict(
     options.require_suffix(out, SUFFIXES)
     check_outputs([out], inputs=[rows, saved])
     with Report(json) as report:
-        model = boosting.load(saved)
-        schema = Schema(model.scorer.schema.columns, max_rows=MAX_ROWS)
+        model = load_classifier(saved)
+        if isinstance(model, boosting.Model):
+            label, features = model.label, model.scorer.schema
+        else:
+            label, features = model._fitted.label, model._fitted.schema
+        schema = Schema(features.columns, max_rows=MAX_ROWS)
         frame = read(rows, schema, encoding=encoding, numbered=True)
         names = [f"P({category})" for category in model.classes]
         table = pd.DataFrame(model.predict_proba(frame), columns=names)
-        table.insert(0, "prediction", model.predict(frame))
+        scored = table.notna().all(axis="columns").to_numpy()  # a calibrator's score may be missing
+        classes = pd.Series(model.predict(frame[scored]), table.index[scored])
+        table.insert(0, "prediction", classes if scored.all() else classes.astype(object))
         table.insert(0, "line", frame.index)
-        title = f"{model.label} for {counted(len(table), 'row')}, by line of the file"
+        title = f"{label} for {counted(len(table), 'row')}, by line of the file"
         report.show(Summary(title, table if out is None else table.head()), rows=len(table))
         report.save(out, lambda path: write(table, path))
 

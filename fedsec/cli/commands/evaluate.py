@@ -7,6 +7,7 @@ import typer
 
 from fedsec.cli import options
 from fedsec.cli.connection import check_outputs, connected
+from fedsec.cli.models import load_classifier
 from fedsec.cli.names import category, column, columns, groups
 from fedsec.cli.report import Report
 from fedsec.data import Categorical, Schema
@@ -196,16 +197,11 @@ def check(
 
 
 def _score(schema: Schema, score: str | None, model: Path | None) -> object:
-    from fedsec.protocols import boosting
-    from fedsec.protocols.evaluation import calibration, storage
-
     if model is None:
         return None if score is None else column(schema, score)
     if score is not None:
         raise InvalidArgument("Give either --score or --model, and not both.")
-    if storage.format_of(model) == calibration.FORMAT:
-        return calibration.Calibrator.load(model)
-    return boosting.load(model)
+    return load_classifier(model)
 
 
 def _required_score(schema: Schema, score: str | None, model: Path | None) -> object:
