@@ -116,7 +116,7 @@ def _number(cell: object, decimal: str) -> float:
     if parse_number(text, "," if decimal == "." else ".") is not None:
         raise _Unreadable(
             f"{_quote(cell)} is not a number with the decimal mark {decimal!r}. "
-            "Use one mark throughout, and name it in the dialect if a file has one."
+            "Use one mark throughout: that of the file's dialect, if one is recorded."
         )
     raise _Unreadable(f"{_quote(cell)} is not a number. Write a plain one, with no unit or symbol.")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -11,7 +12,7 @@ import msgspec
 from fedsec.data.cells import as_text
 from fedsec.data.columns import Column, Numeric, settle_count
 from fedsec.data.spelling import fold, fold_name, parse_number
-from fedsec.errors import DataError, InvalidArgument
+from fedsec.errors import DataError, DataWarning, InvalidArgument
 from fedsec.limits import MAX_ROWS
 
 if TYPE_CHECKING:
@@ -110,7 +111,8 @@ def find_decimal(sheet: Sheet, columns: Mapping[int, Column]) -> str:
     """The decimal mark of the numbers in the `columns` at these positions.
 
     Cells such as 1,5 decide. If there are only those such as 1.234, the schema may rule out one
-    reading, and a file with commas between its cells is taken to have points within them.
+    reading, and a file with commas between its cells is taken to have points within them. A
+    guess at a comma in a number of such a file comes with a warning.
     """
     import pyarrow.compute as pc
 
@@ -129,19 +131,33 @@ def find_decimal(sheet: Sheet, columns: Mapping[int, Column]) -> str:
         return max(votes, key=votes.__getitem__)
 
     cells = [(at, cell) for at, distinct in doubtful.items() for cell in distinct.to_pylist()]
-    if sheet.dialect.separator == "," and not any("," in cell for _, cell in cells):
+    commas = [(at, cell) for at, cell in cells if "," in cell]
+    if sheet.dialect.separator == "," and not commas:
         return "."
     fitting = [m for m in ".," if all(_fits(cell, columns[at], m) for at, cell in cells)]
-    if len(fitting) == 1 or not cells:
+    between_commas = sheet.unit == "line" and sheet.dialect.separator == ","
+    # Between commas, a decimal comma may fit only because the thousands are out of bounds.
+    if not cells or fitting == ["."] or (fitting == [","] and not between_commas):
         return fitting[0]
-    position, cell = cells[0]
+    position, cell = (commas or cells)[0]
     row = sheet.columns[position].tolist().index(cell)
-    raise DataError(
-        f"{sheet.source}, {sheet.place(row)}, column {sheet.header[position]!r}: {cell!r} is "
-        f"ambiguous: it could be {parse_number(fold(cell), '.')} or "
-        f"{parse_number(fold(cell), ',')}. Save the file without thousands separators, or name "
-        f"its decimal mark in a dialect, as in {sheet.dialect}."
-    )
+    found = f"{sheet.source}, {sheet.place(row)}, column {sheet.header[position]!r}: {cell!r}"
+    by_point, by_comma = (parse_number(fold(cell), mark) for mark in ".,")
+    if between_commas:
+        mark = "," if fitting == [","] else "."
+        taken, other = (by_point, by_comma) if mark == "." else (by_comma, by_point)
+        warnings.warn(
+            f"{found} is read as {taken}. If it means {other}, save the file with decimal points "
+            "and without thousands separators.",
+            DataWarning,
+            stacklevel=4,
+        )
+        return mark
+    fix = "Store the column as numbers, and not as text."
+    if sheet.unit == "line":
+        pointed, with_comma = f"{by_point:.4f}", f"{by_comma:.4f}".replace(".", ",")
+        fix = f"Write this one cell as {pointed} or as {with_comma}, which settles the whole file."
+    raise DataError(f"{found} is ambiguous: it could be {by_point} or {by_comma}. {fix}")
 
 
 def _texts(cells: pd.Series) -> pa.ChunkedArray:

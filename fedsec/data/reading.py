@@ -199,8 +199,8 @@ def _find_sheet(path: Path, grids: dict[str, pd.DataFrame], names: Sequence[str]
     complete = [title for title, (score, _) in found.items() if score.names_found == len(names)]
     if names and len(complete) > 1:
         raise DataError(
-            f"{path} has the schema's columns on the sheets {list_choices('', complete)}. Keep "
-            f"one, or choose with dialect=Dialect(sheet={complete[0]!r})."
+            f"{path} has the schema's columns on the sheets {list_choices('', complete)}. Save "
+            "the one to use as a file of its own."
         )
     title = max(found, key=lambda title: found[title][0])
     return Dialect(header_line=found[title][1], sheet=title)

@@ -76,6 +76,14 @@ def test_a_bad_cell_is_named_before_anything_is_written(shell):
     assert contents() == before
 
 
+def test_thousands_between_commas(shell):
+    Path("a.csv").write_text('pay,x\n"76,705",1\n950,0\n')
+    (warning,) = shell.ok("init --epsilon inf")["warnings"]
+    assert "read as 76705" in warning
+    total = shell.ok("stats sum pay --epsilon inf")
+    assert total["value"] == 77655 and "warnings" not in total
+
+
 def test_another_encoding(shell):
     Path("a.csv").write_bytes("town,x\nMünchen,1\nKöln,2\n".encode("cp1252"))
     outcome = shell("init")

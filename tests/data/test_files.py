@@ -1,4 +1,5 @@
 import gzip
+import re
 
 import numpy as np
 import openpyxl
@@ -111,7 +112,7 @@ def test_a_header_alone_is_an_empty_party(text, save):
         (HEADER[:-1] + ",age\n", "'age' twice"),
         (CLEAN + "1,1,NA,1\n" * 3, "6 rows.*max_rows"),
         (SEMICOLONS.replace("1234,5", "1.234"), "line 2.*'1.234' is ambiguous"),
-        (CLEAN.replace("1234.5", '"1,234"'), "line 2.*'1,234' is ambiguous"),
+        (SEMICOLONS.replace("1234,5", "1,234"), "line 2.*'1,234' is ambiguous"),
         (CLEAN.encode("cp1252"), "line 3.*encoding="),
     ],
 )
@@ -164,6 +165,34 @@ def test_the_schema_can_settle_a_decimal_mark(save):
     path = save("x;z\n1.234;a\n")
     assert read(path, Schema({"x": Numeric(0, 9)}))["x"][0] == 1.234
     assert read(path, Schema({"x": Numeric(0, 9999, integer=True)}))["x"][0] == 1234
+
+
+def test_between_commas_a_comma_in_a_number_separates_thousands(save):
+    path = save('x,z\n5,a\n"76,705",b\n')
+    wide = Schema({"x": Numeric(0, 10**6)})
+    with pytest.warns(DataWarning, match="line 3.*'76,705' is read as 76705.*means 76.705"):
+        assert read(path, wide)["x"][1] == 76705
+    with pytest.warns(DataWarning, match="read as 76.705.*means 76705"):
+        assert read(path, Schema({"x": Numeric(0, 99)}))["x"][1] == 76.705
+    # Under a recorded dialect, a row with a decimal comma is a fault, and changes no other.
+    with pytest.warns(DataWarning):
+        dialect = detect_dialect(path, wide)
+    with pytest.raises(DataError, match="line 4"):
+        read(save(path.read_text() + '"1,5",c\n'), wide, dialect=dialect)
+
+
+@pytest.mark.parametrize("cell", ["1.234", "1,234"])
+def test_the_fix_for_an_ambiguous_number_works(cell, save, tmp_path):
+    schema = Schema({"x": Numeric(0, 9999)})
+    with pytest.raises(DataError) as error:
+        read(save(f"x;z\n{cell};a\n{cell};b\n"), schema)
+    fixes = re.search(r"as (\S+) or as (\S+), which", str(error.value)).groups()
+    found = [read(save(f"x;z\n{fix};a\n{cell};b\n"), schema)["x"].tolist() for fix in fixes]
+    assert sorted(found) == [[1.234, 1.234], [1234, 1234]]
+
+    pd.DataFrame({"x": ["1,234"]}).to_excel(tmp_path / "a.xlsx", index=False)
+    with pytest.raises(DataError, match="as numbers"):
+        read(tmp_path / "a.xlsx", schema)
 
 
 def test_one_column_with_decimal_commas(save):
