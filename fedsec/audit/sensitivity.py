@@ -110,7 +110,9 @@ def _ever_answers(query: Query, schema: Schema, settings: hypothesis.settings) -
         hypothesis.find(
             tables(schema, max_rows=30),
             lambda table: bool(evaluate(query, table, neighbours="add-remove").any()),
-            settings=hypothesis.settings(settings, max_examples=30, phases=settings.phases[:1]),
+            settings=hypothesis.settings(
+                settings, max_examples=30, phases=[hypothesis.Phase.generate]
+            ),
             random=Random(0),
         )
     except hypothesis.errors.NoSuchExample:

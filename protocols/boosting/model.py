@@ -45,6 +45,11 @@ class Model(Displayed, msgspec.Struct, frozen=True, kw_only=True, forbid_unknown
     cost: Cost
 
     @property
+    def schema(self) -> Schema:
+        """The features, as they were declared."""
+        return self.scorer.schema
+
+    @property
     def features(self) -> tuple[str, ...]:
         """The columns that the model reads."""
         return self.scorer.features

@@ -75,9 +75,19 @@ class Calibrator(Displayed):
         return self.scorer.classes
 
     @property
+    def label(self) -> str:
+        """The column whose classes are predicted."""
+        return self._fitted.label
+
+    @property
+    def schema(self) -> Schema:
+        """The features, as they were declared."""
+        return self._fitted.schema
+
+    @property
     def features(self) -> tuple[str, ...]:
         """The columns that a prediction needs."""
-        return self._fitted.schema.names
+        return self.schema.names
 
     @property
     def cost(self) -> Cost:

@@ -84,7 +84,8 @@ def quality(
     )
     domain = model.distribution.domain
     scopes = [tuple(domain.at_most(column, groups) for column in columns) for columns in weights]
-    check_limit(max(map(domain.size, scopes)), model.max_cells, "cells in a table", "Lower groups.")
+    fix = "Use marginals of fewer columns, or fewer groups."
+    check_limit(max(map(domain.size, scopes)), model.max_cells, "cells in a table", fix)
 
     with fed.plan(epsilon=epsilon, rho=rho, share=share, label="synthesis.quality") as plan:
         release = plan.sum(grouped(model.columns, domain, scopes), share=1)

@@ -97,17 +97,12 @@ def predict(
     import pandas as pd
 
     from fedsec.data import SUFFIXES, read, write
-    from fedsec.protocols import boosting
 
     options.require_suffix(out, SUFFIXES)
     check_outputs([out], inputs=[rows, saved])
     with Report(json) as report:
         model = load_classifier(saved)
-        if isinstance(model, boosting.Model):
-            label, features = model.label, model.scorer.schema
-        else:
-            label, features = model._fitted.label, model._fitted.schema
-        schema = Schema(features.columns, max_rows=MAX_ROWS)
+        schema = Schema(model.schema.columns, max_rows=MAX_ROWS)
         frame = read(rows, schema, encoding=encoding, numbered=True)
         names = [f"P({category})" for category in model.classes]
         table = pd.DataFrame(model.predict_proba(frame), columns=names)
@@ -115,7 +110,7 @@ def predict(
         classes = pd.Series(model.predict(frame[scored]), table.index[scored])
         table.insert(0, "prediction", classes if scored.all() else classes.astype(object))
         table.insert(0, "line", frame.index)
-        title = f"{label} for {counted(len(table), 'row')}, by line of the file"
+        title = f"{model.label} for {counted(len(table), 'row')}, by line of the file"
         report.show(Summary(title, table if out is None else table.head()), rows=len(table))
         report.save(out, lambda path: write(table, path))
 
