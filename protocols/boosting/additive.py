@@ -20,6 +20,7 @@ from fedsec.protocols.boosting.shrinkage import SCALES
 from fedsec.protocols.boosting.sums import ROOT, Asker, Sums
 
 _ROUNDS_PER_PASS = 32
+_MANY_ROUNDS = 64  # past which features go at least in pairs
 _MOST_SMOOTHED_CELLS = 256
 _LARGEST_STEP = 1.0
 _KEPT = 0.5  # of a cell's first Hessian
@@ -138,6 +139,8 @@ def fit_curves(
     share. The total is least when the shares follow the degrees of freedom, so they do.
     """
     together = math.ceil(len(curves) / _ROUNDS_PER_PASS)
+    if len(curves) * passes > _MANY_ROUNDS:
+        together = max(together, 2)
     for done in range(passes):
         freedom = np.array([curve.freedom for curve in curves]) ** (1 if done else 0.5)
         weights = np.rint(100 * freedom / (freedom.mean() + 1e-9) + 20).astype(int)

@@ -34,6 +34,7 @@ MAX_FEATURES = 2000
 MAX_CLASSES = 100
 MAX_TREES = 10_000
 MAX_DEPTH = 10
+KEPT_ROUTES = 4  # the trees for which a party remembers each row's leaf
 
 UNIT = 2.0**-20  # what one integer of a margin is worth
 NEVER = sys.float_info.max  # no key reaches this threshold, so its node does not split
@@ -190,14 +191,16 @@ class Ensemble(msgspec.Struct, frozen=True, array_like=True, forbid_unknown_fiel
         return np.asarray(keys)
 
     def reached(self, shapes: Shapes, tree: int, table: Table) -> NDArray[np.intp]:
-        """Each row's leaf. The last answer is kept, as a tree just summed over joins the model."""
+        """Each row's leaf. The last answers are kept, as trees just summed over join the model."""
         keys = self.keys(table)
         nodes = shapes.features.numpy()[tree].tobytes(), shapes.thresholds.numpy()[tree].tobytes()
-        known_keys, known_nodes, leaves = table.cache.get("boosting.reached", (None, None, None))
-        if known_keys is not keys or known_nodes != nodes:
-            leaves = shapes.route(tree, keys)
-            table.cache["boosting.reached"] = keys, nodes, leaves
-        return np.asarray(leaves)
+        known_keys, routes = table.cache.get("boosting.reached", (None, {}))
+        if known_keys is not keys:
+            routes = {}
+        if nodes not in routes:
+            routes = dict([*routes.items(), (nodes, shapes.route(tree, keys))][-KEPT_ROUTES:])
+            table.cache["boosting.reached"] = keys, routes
+        return np.asarray(routes[nodes])
 
     def margins(self, table: Table) -> Floats:
         """Rows × margins. Only what differs from the table's last model is worked out."""

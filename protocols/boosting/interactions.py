@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from fractions import Fraction
 from functools import partial
@@ -12,7 +13,7 @@ import numpy as np
 from fedsec.protocols.boosting import shrinkage
 from fedsec.protocols.boosting.additive import Curve
 from fedsec.protocols.boosting.candidates import Ladder
-from fedsec.protocols.boosting.ensemble import Floats
+from fedsec.protocols.boosting.ensemble import KEPT_ROUTES, Floats
 from fedsec.protocols.boosting.growing import (
     HistogramOffers,
     Newton,
@@ -26,6 +27,7 @@ from fedsec.protocols.boosting.shrinkage import SCALES
 from fedsec.protocols.boosting.sums import Asker
 
 _EXPLORATION = 0.2  # the odds of a feature with no gain so far, where the mean of the rest is 1
+_FEW_ROUNDS = 10  # past which random trees share rounds
 
 
 class Trees(NamedTuple):
@@ -51,25 +53,29 @@ def fit_trees(
     ]
     additive_gains = progress.gains.copy()
     each = share / trees.number
-    rate = 0.4 if trees.greedy else 0.8  # a greedy tree has seen its rows already
+    together = 1 if trees.greedy else min(math.ceil(trees.number / _FEW_ROUNDS), KEPT_ROUTES)
+    # A greedy tree has seen its rows already, and trees of one round may all correct one error.
+    rate = 0.4 if trees.greedy else 0.8 / math.sqrt(together)
     prior = np.exp(-5 * SCALES)
-    for _ in range(trees.number):
+    for start in range(0, trees.number, together):
         if trees.greedy:
             level = each * Fraction(9, 10) / trees.depth
             rule = Newton(penalty=5, largest_step=2)
             offers = HistogramOffers(
                 rule, partial(asker.histograms, progress.ensemble, share=level)
             )
-            shape, _ = grow_greedy(ladders, trees.depth, rule, offers)
+            shapes, price = [grow_greedy(ladders, trees.depth, rule, offers)[0]], each / 10
         else:
             strength = np.sqrt(np.maximum(progress.gains, 0))
-            odds = strength / (strength.mean() + 1e-9) + _EXPLORATION
-            shape = grow_blind(ladders, trees.depth, partial(_draw, rng, odds, masses))
-        (sums,) = asker.leaves(progress.ensemble, [shape], each / 10 if trees.greedy else each)
-        h = shrinkage.denoised(sums.h, sums.variance)
-        posterior = shrinkage.independent(h, -sums.g, sums.variance + h + 0.1, prior)
-        prior = 0.9 * prior + posterior.scales + 0.02 * np.exp(-5 * SCALES)
-        progress.add_tree(shape, sums, rate * np.clip(posterior.mean, -2, 2), rate / 2)
+            draw = partial(_draw, rng, strength / (strength.mean() + 1e-9) + _EXPLORATION, masses)
+            count = min(together, trees.number - start)
+            shapes = [grow_blind(ladders, trees.depth, draw) for _ in range(count)]
+            price = each * count
+        for shape, sums in zip(shapes, asker.leaves(progress.ensemble, shapes, price), strict=True):
+            h = shrinkage.denoised(sums.h, sums.variance)
+            posterior = shrinkage.independent(h, -sums.g, sums.variance + h + 0.1, prior)
+            prior = 0.9 * prior + posterior.scales + 0.02 * np.exp(-5 * SCALES)
+            progress.add_tree(shape, sums, rate * np.clip(posterior.mean, -2, 2), rate / 2)
     # Net of noise, a feature's gain from the trees may be below 0. That undoes none of its effect.
     progress.gains = np.maximum(progress.gains, additive_gains)
 

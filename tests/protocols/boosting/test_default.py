@@ -50,6 +50,17 @@ def test_trees_find_an_interaction_that_no_feature_shows_alone(epsilon):
     assert auc(model, frame[3000:]) > 0.95
 
 
+def test_trees_that_share_a_round_do_not_overshoot_the_one_error_that_all_can_see():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.integers(2, size=(20_000, 2)), columns=["a", "b"])
+    truth = np.where(frame["a"] ^ frame["b"], 0.8, 0.2)
+    frame["y"] = (rng.random(len(frame)) < truth).astype(int)
+    schema = fedsec.Schema(dict.fromkeys(frame, fedsec.Categorical([0, 1])))
+    model = boosting.train(federation(frame, schema), label="y", epsilon=2)
+    assert model.cost.rounds < model.trees
+    assert model.predict_proba(frame)[:, 1] == pytest.approx(truth, abs=0.03)
+
+
 def test_three_classes_from_few_rows():
     frame = load_wine(as_frame=True).frame.sample(frac=1, random_state=0)
     columns = {name: fedsec.Numeric(0, 2 * math.ceil(frame[name].max())) for name in frame}
