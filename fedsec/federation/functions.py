@@ -132,6 +132,18 @@ class VectorisedFunction(_FunctionQuery, RowQuery, frozen=True):
         return self.attempt(table)
 
 
+class RowByRow(VectorisedFunction, frozen=True):
+    """A vectorised function on frames of one row, for a party that takes no author's word."""
+
+    def vectors(self, table: Table) -> ArrayLike:
+        vectors = np.zeros((len(table), self.call.length))
+        for position, vector in enumerate(vectors):
+            with suppress(*FAULTS):
+                row = table.take(slice(position, position + 1)).to_frame()
+                vector[:] = matrix(self.call(row), 1, self.call.length)
+        return vectors
+
+
 class TableFunction(_FunctionQuery, TableQuery, frozen=True):
     """A function of a whole table. The sensitivity is that of `TableQuery`."""
 
@@ -180,7 +192,8 @@ def row_query(name: str, *, version: int, vectorised: bool = False) -> Decorator
 
     With `vectorised=True` it gets a DataFrame and returns rows × length. You then vouch that each
     row of the result depends on its own row alone, whatever arguments the server sends:
-    `x - x.mean()` would break the bound.
+    `x - x.mean()` would break the bound, and so would `pd.cut(x, edges)` if `edges` were a number.
+    A networked party runs it on one row at a time, unless its owner accepts that word.
 
     >>> @row_query("example.scaled_age", version=1)
     ... def scaled_age(row, *, scale):

@@ -109,6 +109,10 @@ class Party:
     def vet(self, header: Header) -> None:
         """An owner's further rules for a round. Raise a `FedsecError` to refuse it."""
 
+    def guarded(self, query: Query) -> Query:
+        """The form in which this party evaluates `query`."""
+        return query
+
     def _answer(self, message: messages.ToParty) -> messages.ToServer:
         match message:
             case messages.Confirm():
@@ -203,7 +207,7 @@ class Party:
             context = Context(stream, self.terms.budget.neighbours, len(self._table) - len(rows))
         if part.rate is not None:
             rows = rows.take(stream.bernoulli(part.rate, len(rows)))
-        exact = query.evaluate(rows, context)
+        exact = self.guarded(query).evaluate(rows, context)
         if exact.shape != (part.length,) or exact.dtype != np.int64:
             raise TypeError(f"{query.kind} must give {part.length} integers of 64 bits")
         if part.noise is None:

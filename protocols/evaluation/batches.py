@@ -13,6 +13,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fedsec.data import Table
+from fedsec.federation.shapes import FAULTS
 from fedsec.protocols.evaluation.scores import Floats
 
 PLACES = 512
@@ -40,7 +41,7 @@ def in_fixed_batches(run: Callable[[Table], Floats], table: Table, width: int) -
         batch = Table(table.schema, {name: table[name][rows] for name in table.schema.names})
         try:
             output[members] = run(batch)[places[members]]
-        except Exception:
+        except FAULTS:
             if half := len(members) // 2:
                 pending += [members[:half], members[half:]]
     return output[copies]

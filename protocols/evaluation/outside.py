@@ -15,6 +15,7 @@ from fedsec.data import Categorical, Category, Schema, Table
 from fedsec.errors import InvalidArgument
 from fedsec.federation import Kind, Query
 from fedsec.federation.registry import Installed, install, lookup
+from fedsec.federation.shapes import FAULTS
 from fedsec.protocols.analytics.scoring import register_scorer
 from fedsec.protocols.evaluation.batches import in_fixed_batches
 from fedsec.protocols.evaluation.scores import Floats
@@ -68,7 +69,7 @@ class OutsideModel(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return run
 
 
-def first_error(model: OutsideModel, table: Table) -> Exception | None:
+def first_error(model: OutsideModel, table: Table) -> BaseException | None:
     """What the model's function raises on rows of its features. Never pass real rows."""
     run = model._installed()
     function = run.args[1]
@@ -77,7 +78,7 @@ def first_error(model: OutsideModel, table: Table) -> Exception | None:
             _matrix(model, function(table.to_frame()), len(table))
         else:
             function(next(table.rows()))
-    except Exception as error:
+    except FAULTS as error:
         return error
     return None
 
@@ -85,7 +86,7 @@ def first_error(model: OutsideModel, table: Table) -> Exception | None:
 def _by_rows(model: OutsideModel, function: Function, table: Table) -> Floats:
     output = np.full((len(table), len(model.classes)), np.nan)
     for position, row in enumerate(table.rows()):
-        with suppress(Exception):
+        with suppress(*FAULTS):
             output[position] = _matrix(model, np.reshape(function(row), (1, -1)), 1)
     return output
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from fedsec.data import Categorical, Category, Numeric, Schema, Table
 from fedsec.errors import InvalidArgument, SchemaError
 from fedsec.federation.registry import installed_kinds
+from fedsec.federation.shapes import FAULTS
 from fedsec.limits import check_limit
 from fedsec.protocols.analytics.axes import Axis
 from fedsec.protocols.analytics.scoring import EncodedScorer, Scorer, decode_scorer
@@ -153,7 +154,7 @@ def _probabilities(model: Scorer, table: Table, kept: range) -> Floats:
             if found.shape != (len(rows), len(model.classes)):
                 raise ValueError("expected rows × classes")
             output[start:stop] = found[:, kept.start : kept.stop]
-        except Exception:
+        except FAULTS:
             if (middle := (start + stop) // 2) > start:
                 pending += [(start, middle), (middle, stop)]
     output[~np.isfinite(output)] = np.nan

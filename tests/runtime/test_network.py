@@ -17,13 +17,14 @@ from tests.federation.fixtures import (
     COLUMNS,
     COUNT,
     GRADES,
+    SCHEMA,
     UNLIMITED,
     exact,
     federation,
     fine_histogram,
     frames,
 )
-from tests.runtime.remote import PRECISE, counted, edit, sites_in
+from tests.runtime.remote import LARGE, PRECISE, counted, edit, sites_in
 
 
 @pytest.fixture(scope="module")
@@ -115,6 +116,10 @@ import fedsec
 @fedsec.row_query("ours.one", version=1)
 def one(row):
     return [1]
+
+@fedsec.row_query("ours.batch", version=1, vectorised=True)
+def batch(frame):
+    return [len(frame)] * len(frame)
 """
 
 
@@ -134,6 +139,20 @@ def test_an_owner_installs_and_allows_a_researchers_query(tmp_path):
                 fed.sum(COUNT, epsilon=1)
             with pytest.raises(fedsec.BudgetExceeded, match="no sums without noise"):
                 fed.sum(query, epsilon=math.inf)
+
+
+def test_a_vectorised_function_sees_one_row_unless_the_owner_says_otherwise(tmp_path):
+    namespace = {"__name__": "notebook"}
+    exec(QUERY_MODULE, namespace)
+    with Sites(tmp_path, frames(2, rows=7), SCHEMA, budget=LARGE, threat=fedsec.Threat()) as sites:
+        for name in sites.names:
+            (tmp_path / name / "our_queries.py").write_text(QUERY_MODULE)
+            edit(tmp_path / name / "party.toml", "modules = []", 'modules = ["our_queries"]')
+        edit(tmp_path / name / "party.toml", "ised_kinds = []", 'ised_kinds = ["ours.batch"]')
+        sites.start()
+        with sites.connect() as fed:
+            release = fed.sum(namespace["batch"]().clipped(norm=8, length=1), rho=PRECISE)
+    assert release.value == pytest.approx([7 * 1 + 7 * 7], abs=3)
 
 
 def test_a_party_ignores_proxies_and_loads_nothing_that_weakens_it(tmp_path):

@@ -28,6 +28,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         federation: the owner's own copy of the roster, the threat model and the server's address.
         allowed_kinds: the kinds of query that the party runs, such as "analytics.*"; None for all.
         query_modules: modules to import, from the party's folder too, for the kinds they register.
+        vectorised_kinds: vectorised functions that may see many rows at once; others see one.
         share_ledger: whether the server may read the ledger.
         dialect: how the data file is read, whatever its rows hold.
     """
@@ -41,6 +42,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     ledger: str = "ledger.sqlite"
     allowed_kinds: tuple[str, ...] | None = None
     query_modules: tuple[str, ...] = ()
+    vectorised_kinds: tuple[str, ...] = ()
     share_ledger: bool = True
     budget: Budget
     dialect: Dialect

@@ -6,6 +6,7 @@ import fnmatch
 import importlib
 import logging
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,8 +16,10 @@ from fedsec.codec import PathLike
 from fedsec.data import Schema, Table
 from fedsec.data.columns import list_choices
 from fedsec.errors import FormatError, InvalidArgument, ProtocolError, SchemaError
+from fedsec.federation.functions import RowByRow, VectorisedFunction
 from fedsec.federation.header import Header, Terms
 from fedsec.federation.party import Party
+from fedsec.federation.query import Query
 from fedsec.federation.registry import installed_kinds
 from fedsec.federation.views import Side
 from fedsec.runtime.configuration import Configuration, Endpoint, RemoteConfiguration
@@ -59,6 +62,15 @@ class _LoggedLedger(SqliteLedger):
 
 
 class _NetworkedParty(Party):
+    vectorised_kinds: frozenset[str] = frozenset()
+
+    def guarded(self, query: Query) -> Query:
+        # The server chooses the arguments, and with them can make many a function mix its rows.
+        if isinstance(query, VectorisedFunction) and query.kind.name not in self.vectorised_kinds:
+            log.info("%s runs on one row at a time. See vectorised_kinds.", query.kind.name)
+            return RowByRow(query.call)
+        return query
+
     def vet(self, header: Header) -> None:
         # Whatever the round's cost: under no cap, a finite one can also leave no noise.
         uncapped = self.terms.budget.capacity is None
@@ -95,6 +107,7 @@ def load_site(path: PathLike) -> Site:
     frame = data.read(file, schema, encoding=settings.encoding, dialect=settings.dialect)
     table = Table.from_frame(frame, schema, source=str(file))
     party = _NetworkedParty(identity, terms, table, ledger, allowed_kinds=kinds)
+    party.vectorised_kinds = _matching(settings.vectorised_kinds)
     return Site(root, settings, federation.server, party, kinds or _installed(), len(table))
 
 
@@ -129,7 +142,6 @@ def allowed_kinds(root: Path, settings: Settings) -> frozenset[str] | None:
                 f"Cannot import the query module {module!r} ({error!r}). Install it, or put it in "
                 f"{root}, and name it without .py."
             ) from None
-    installed = _installed()
     if settings.allowed_kinds is None:
         if settings.budget.capacity is None:
             raise InvalidArgument(
@@ -137,18 +149,23 @@ def allowed_kinds(root: Path, settings: Settings) -> frozenset[str] | None:
                 "then give it the rows. List the kinds that you allow: --allow, or allowed_kinds."
             )
         return None
-    allowed: set[str] = set()
-    for pattern in settings.allowed_kinds:
+    if not settings.allowed_kinds:
+        raise InvalidArgument("allowed_kinds is empty. Name a kind, or remove it to allow all.")
+    return _matching(settings.allowed_kinds)
+
+
+def _matching(patterns: Iterable[str]) -> frozenset[str]:
+    installed = _installed()
+    found: set[str] = set()
+    for pattern in patterns:
         matches = {name for name in installed if fnmatch.fnmatchcase(name, pattern)}
         if not matches:
             raise InvalidArgument(
                 f"No installed kind of query matches {pattern!r}. Choose from "
                 f"{list_choices(pattern, sorted(installed))}."
             )
-        allowed |= matches
-    if not allowed:
-        raise InvalidArgument("allowed_kinds is empty. Name a kind, or remove it to allow all.")
-    return frozenset(allowed)
+        found |= matches
+    return frozenset(found)
 
 
 def _installed() -> frozenset[str]:

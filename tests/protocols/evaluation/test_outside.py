@@ -1,4 +1,5 @@
 import math
+import sys
 
 import msgspec
 import numpy as np
@@ -182,3 +183,19 @@ def test_one_row_at_a_time_passes_missing_numbers_as_nan():
     frame = FRAME[:2].assign(score=[np.nan, 0.5])
     missing, filled = model.probabilities(Table.from_frame(frame, SCHEMA))
     assert missing.tolist() == filled.tolist()
+
+
+@pytest.mark.parametrize("vectorised", [False, True])
+def test_a_model_that_exits_on_one_row_stops_no_party(vectorised):
+    @evaluation.outside_model(
+        f"test.exits-{vectorised}", version=1, features=["score"], vectorised=vectorised
+    )
+    def model(data):
+        if np.any(data["score"] == FRAME.score.iloc[0]):
+            sys.exit("a score out of range")
+        return data["score"]
+
+    budget = fedsec.Budget(20, neighbours="replace")
+    fed = fedsec.simulate([FRAME[:300], FRAME[300:]], SCHEMA, budget=budget, seed=0)
+    found = evaluation.evaluate(fed, score=model, label="y", local=True, epsilon=20)
+    assert found.auc.value == pytest.approx(TRUTH, abs=0.05)
