@@ -99,8 +99,13 @@ class Draft:
         return self._fit(tuple(sorted((*parents, child)))) - self._fit(tuple(sorted(parents)))
 
     def _candidates(self, child: int) -> list[int]:
-        """The strongest by partial and by marginal association, in turn."""
-        ranks = (np.argsort(-kind[child]).tolist() for kind in (self.partial, self.marginal))
+        """The strongest by each kind of association, in turn.
+
+        Multiples of chance favour variables of few levels, and gains beyond chance those of many.
+        """
+        multiples = [self.partial[child], self.marginal[child]]
+        gains = [(multiple - 1) * self._chance[child] for multiple in reversed(multiples)]
+        ranks = (np.argsort(-kind).tolist() for kind in (*multiples, *gains))
         ranked = dict.fromkeys(chain.from_iterable(zip(*ranks, strict=True)))
         usable = (other for other in ranked if self.marginal[child, other] > 0)
         return [other for other in usable if self._knowledge.allows(other, child)][:_CANDIDATES]

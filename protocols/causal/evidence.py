@@ -8,16 +8,37 @@ from collections.abc import Sequence
 import numpy as np
 
 from fedsec.protocols.causal.counting import Floats, explained, log_likelihood, nonnegative
+from fedsec.protocols.causal.knowledge import Arc
 from fedsec.protocols.causal.search import Family, Parents
 from fedsec.protocols.causal.terms import Members, Terms
 
 _SIGNIFICANCE = 3.0  # in deviations of a normal variable
 _NOISE_PENALTY = 0.1  # for each parameter, in deviations of the noise
+_PAIR_NOISE_PENALTY = 0.3  # the same, where no test stands beside it
 _TINY = 1e-9
+
+
+def best_partners(terms: Terms, pairs: Sequence[Arc], number: int) -> set[Arc]:
+    """Of the known `pairs`, each variable's `number` that tell most of it, beyond chance."""
+    gains = np.zeros((len(terms.sizes),) * 2)
+    for pair in pairs:
+        table = nonnegative(terms.table(pair), terms.rows)
+        apart = log_likelihood(table.sum(axis=0)) + log_likelihood(table.sum(axis=1))
+        penalty = math.log(terms.rows) / 2 + _PAIR_NOISE_PENALTY * math.sqrt(terms.variance(pair))
+        freedom = (table.shape[0] - 1) * (table.shape[1] - 1)
+        gains[pair] = gains[pair[::-1]] = log_likelihood(table) - apart - penalty * freedom
+    return {
+        (min(one, other), max(one, other))
+        for one, best in enumerate(np.argsort(-gains)[:, :number].tolist())
+        for other in best
+        if gains[one, other] > 0
+    }
 
 
 class Evidence:
     """A scorer: log-likelihood on projected tables, less the BIC's penalty and more for noise.
+
+    The BIC's is for occupied cells alone, as a large table is often sparse.
 
     Noise raises the likelihood of any larger family. So one counts only if each parent that is
     not `required` also passes a χ² test that allows for the noise.
@@ -25,7 +46,7 @@ class Evidence:
 
     def __init__(self, terms: Terms, required: Sequence[Parents], deviation: float) -> None:
         self._terms, self._required = terms, required
-        self._penalty = math.log(terms.rows) / 2 + _NOISE_PENALTY * deviation
+        self._noise_penalty = _NOISE_PENALTY * deviation
         self._tables: dict[Members, Floats] = {}
         self._fits: dict[Members, float] = {}
 
@@ -62,7 +83,8 @@ class Evidence:
     def _fit(self, members: Members) -> float:
         if members not in self._fits:
             table = nonnegative(self._table(members), self._terms.rows)
-            self._fits[members] = log_likelihood(table) - table.size * self._penalty
+            bic = int(np.count_nonzero(table)) * math.log(self._terms.rows) / 2
+            self._fits[members] = log_likelihood(table) - bic - table.size * self._noise_penalty
         return self._fits[members]
 
     def _table(self, members: Members) -> Floats:

@@ -13,7 +13,7 @@ from fedsec import codec
 from fedsec.data import Schema
 from fedsec.errors import InvalidArgument
 from fedsec.federation import Federation, Plan, Query
-from fedsec.limits import check_limit
+from fedsec.limits import MAX_VECTOR_LENGTH, check_limit
 from fedsec.protocols.analytics.axes import Axis
 from fedsec.protocols.analytics.binning import quantile_axes
 from fedsec.protocols.causal import exact, fedcsl, noisy
@@ -31,6 +31,7 @@ from fedsec.protocols.causal.queries import (
     Tables,
     Weight,
 )
+from fedsec.protocols.causal.terms import term_entries
 from fedsec.protocols.causal.variables import Variable, sizes_of
 
 MAX_POOLED_VARIABLES = 1000
@@ -135,9 +136,12 @@ def _check_tables(
         raise InvalidArgument(f"bins is a whole number from 2 to {MAX_LEVELS - 1}, not {bins!r}.")
     widest = [public.get(name) or Axis.even(schema, name, bins) for name in names]
     sizes = sizes_of(list(map(Variable, widest)), schema)
+    entries, fix = 0, "Require fewer."
     for child, parents in enumerate(knowledge.required):
-        what, fix = f"required causes of {names[child]!r}", "Require fewer."
+        what = f"required causes of {names[child]!r}"
         check_limit(len(parents), MAX_REQUIRED_PARENTS, what, fix)
         if parents:
             cells = int(table_cells(sizes, np.array([[*parents, child]]))[0])
             check_limit(cells, MAX_TABLE_CELLS, f"cells in the table of the {what}", fix)
+            entries += term_entries(sizes[[*parents, child]].tolist())
+    check_limit(entries, MAX_VECTOR_LENGTH, "entries in the tables of required causes", fix)

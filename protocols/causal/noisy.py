@@ -21,7 +21,7 @@ from fedsec.errors import FedsecWarning
 from fedsec.federation import Array, Plan
 from fedsec.protocols.analytics.axes import Axis
 from fedsec.protocols.causal.draft import Draft
-from fedsec.protocols.causal.evidence import Evidence
+from fedsec.protocols.causal.evidence import Evidence, best_partners
 from fedsec.protocols.causal.knowledge import Arc, Knowledge
 from fedsec.protocols.causal.queries import Tables
 from fedsec.protocols.causal.search import Parents, best_graph, list_families
@@ -29,7 +29,8 @@ from fedsec.protocols.causal.terms import Members, Terms
 from fedsec.protocols.causal.variables import Variable, sizes_of
 
 _SINGLES, _ALL_PAIRS, _BEST_PAIRS, _FAMILIES = (Fraction(n, 100) for n in (2, 38, 20, 20))
-_LEVELS_KEPT = 16
+_LEVELS_KEPT = range(16, 65)  # of a variable: as many as keep the total within the next
+_LEVELS_IN_ALL = 1000
 _MAX_CELLS = 2048
 _MAX_NEIGHBOURS = 10  # that are paired up in a variable's triples
 _PAIRS_PER_VARIABLE = 4
@@ -50,14 +51,16 @@ def learn(plan: Plan, axes: Sequence[Axis], knowledge: Knowledge) -> dict[Arc, f
         )
         return dict.fromkeys(knowledge.required_arcs, 0.0)
     terms.measure(pairs, _ALL_PAIRS)
-    terms.measure(_promising(Draft(terms, knowledge), pairs), _BEST_PAIRS)
+    possible = [pair for pair in pairs if knowledge.allows(*pair) or knowledge.allows(*pair[::-1])]
+    promising = _promising(Draft(terms, knowledge), pairs)
+    terms.measure([*promising, *best_partners(terms, possible, 2)], _BEST_PAIRS)
     draft = Draft(terms, knowledge)
 
     def search(
         tables: set[Members], edges: set[Arc], share: Fraction
     ) -> tuple[list[Parents], Evidence]:
         tables = {terms.varying(table) for table in tables if terms.cells(table) <= _MAX_CELLS}
-        tables |= set(map(terms.varying, _families(knowledge.required)))
+        tables = terms.one_round(set(map(terms.varying, _families(knowledge.required))), tables)
         terms.measure(tables, share)
         largest = [table for table in tables if len(table) > 2] or tables
         deviation = math.sqrt(np.median([terms.variance(table) for table in largest]))
@@ -67,7 +70,7 @@ def learn(plan: Plan, axes: Sequence[Axis], knowledge: Knowledge) -> dict[Arc, f
         return best_graph(menus, restarts=_RESTARTS), evidence
 
     graph = draft.graph(_STRICT)
-    edges = _arcs(graph) | _arcs(draft.graph(_LENIENT))
+    edges = _arcs(graph) | _arcs(draft.graph(_LENIENT)) | best_partners(terms, possible, 1)
     tables = _families(graph) | _triples(edges, draft, knowledge) | set(edges)
     graph, _ = search(tables, edges, _FAMILIES)
 
@@ -82,9 +85,12 @@ def _merge_rare_levels(plan: Plan, axes: Sequence[Axis]) -> tuple[Variable, ...]
     """Levels that the noise would swamp only add noise, so each variable's rarest share one."""
     declared = tuple(map(Variable, axes))
     release = plan.sum(Tables(declared, Array.of(np.arange(len(axes))[:, None])), share=_SINGLES)
-    singles = np.split(release.value, np.cumsum(sizes_of(declared, plan.schema))[:-1])
+    sizes = sizes_of(declared, plan.schema)
+    singles = np.split(release.value, np.cumsum(sizes)[:-1])
+    fitting = (most for most in _LEVELS_KEPT if sizes.clip(max=most).sum() <= _LEVELS_IN_ALL)
+    kept = max(fitting, default=_LEVELS_KEPT[0])
     return tuple(
-        Variable.merging_rare(axis, counts, least=release.stderr, most=_LEVELS_KEPT)
+        Variable.merging_rare(axis, counts, least=release.stderr, most=kept)
         for axis, counts in zip(axes, singles, strict=True)
     )
 

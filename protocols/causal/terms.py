@@ -16,19 +16,26 @@ from itertools import combinations
 import numpy as np
 
 from fedsec.federation import Array, Federation, Query
+from fedsec.limits import MAX_VECTOR_LENGTH
 from fedsec.protocols.causal.counting import Floats, padded, table_cells, table_starts
-from fedsec.protocols.causal.queries import Interactions, Tables
+from fedsec.protocols.causal.queries import MAX_TERMS, Interactions, Tables
 from fedsec.protocols.causal.variables import Variable, sizes_of
 
 Members = tuple[int, ...]  # variables, in rising order
 
 _GAIN_RESOLUTION = 8
+_LEAST_VARIANCE = 1e-12  # at a huge epsilon, that of Pólya noise rounds to 0
 
 
 def subsets(members: Members) -> Iterator[Members]:
     """Every subset, the empty one first and the whole last."""
     for size in range(len(members) + 1):
         yield from combinations(members, size)
+
+
+def term_entries(sizes: Iterable[int]) -> int:
+    """The entries in all the terms of a table whose variables have these numbers of levels."""
+    return math.prod(size + 1 for size in sizes)
 
 
 class Terms:
@@ -68,6 +75,16 @@ class Terms:
             shape = [self.sizes[member] if member in subset else 1 for member in members]
             table += term.reshape(shape) * (term.size / table.size)
         return table
+
+    def one_round(self, needed: set[Members], wanted: set[Members]) -> set[Members]:
+        """`needed`, and as many of `wanted`, the smallest first, as parties accept in one round."""
+        chosen, terms, entries = set(needed), 0, 0
+        for table in [*needed, *sorted(wanted - needed, key=lambda t: (self.cells(t), t))]:
+            terms += 2 ** len(table)
+            entries += term_entries(self.sizes[member] for member in table)
+            if terms <= MAX_TERMS and entries <= MAX_VECTOR_LENGTH:
+                chosen.add(table)
+        return chosen
 
     def measure(self, tables: Iterable[Members], share: float | Fraction) -> None:
         """Spend `share` of the plan, in one round, on making these tables known or more precise."""
@@ -128,7 +145,7 @@ class Terms:
         )
         shapes = ([self.sizes[member] for member in members] for members in tables)
         values = [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
-        return values, release.variance * scale**2
+        return values, max(release.variance, _LEAST_VARIANCE) * scale**2
 
     def _merge(self, members: Members, value: Floats, variance: float) -> None:
         for axis, size in enumerate(value.shape):

@@ -7,8 +7,9 @@ import pytest
 
 import fedsec
 from fedsec.protocols import causal
+from fedsec.protocols.causal.examples import sample
 from fedsec.protocols.causal.queries import Tables
-from tests.protocols.causal.support import SETTLED, federate, garden
+from tests.protocols.causal.support import SETTLED, federate, garden, node
 
 pytestmark = pytest.mark.filterwarnings("ignore:FedCSL's votes", "ignore:At most one column")
 MODES = [(method, epsilon) for method in ("pooled", "fedcsl") for epsilon in (math.inf, 4)]
@@ -32,6 +33,22 @@ def test_child(rows, epsilon, least):
     frame, schema, truth = causal.example("child", rows=rows, seed=0)
     graph = causal.learn(federate(frame, schema), epsilon=epsilon)
     assert causal.compare(graph, truth).skeleton_f1 >= least
+
+
+def test_with_noise_a_cause_of_many_levels_is_not_passed_over_for_its_effects():
+    rng = np.random.default_rng(0)
+    network = {"trade": node([], np.full(40, 1 / 40))}
+    for effect in range(12):
+        network[f"sign {effect}"] = node(["trade"], *rng.dirichlet([0.3, 0.3], 40))
+    frame, schema, truth = sample(network, 30_000, rng)
+    graph = causal.learn(federate(frame, schema), epsilon=4)
+    assert causal.compare(graph, truth).skeleton_f1 > 0.95
+
+
+def test_a_pure_budget_so_large_that_no_noise_is_left():
+    frame, schema, truth = garden(20_000)
+    graph = causal.learn(federate(frame, schema, budget=fedsec.Budget(1e6)), epsilon=1e6)
+    assert causal.compare(graph, truth).cpdag_shd == 0
 
 
 def test_without_noise_the_split_makes_no_difference():
@@ -203,6 +220,7 @@ def test_bad_options_are_refused_before_any_charge(options, message):
         (251, 2, [], "251 variables"),
         (2, 257, [], "257 levels"),
         (3, 50, [("c0", "c2"), ("c1", "c2")], "125,000 cells"),
+        (250, 4, [(f"c{i}", f"c{j}") for i in range(7) for j in range(7, 250)], "entries in the"),
     ],
 )
 def test_sizes_past_the_limits_are_refused_before_any_charge(count, levels, require, message):

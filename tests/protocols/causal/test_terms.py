@@ -67,3 +67,13 @@ def test_rare_levels_are_merged_until_they_count():
     assert levels([50, 6, 7, 30], least=10, most=4) == [2, 0, 0, 1]
     assert levels([50, 20, 40, 30], least=10, most=3) == [2, 0, 1, 0]
     assert levels([-5, 2], least=10, most=4) == [0, 0]
+
+
+def test_a_round_keeps_the_needed_tables_and_drops_the_largest_of_the_rest(monkeypatch):
+    terms = Terms(federate(*garden(30)[:2]), VARIABLES)
+    needed, wanted = {(0, 1, 2)}, {(0, 1), (0, 2), (1,)}
+    assert terms.one_round(needed, wanted) == needed | wanted
+    monkeypatch.setattr("fedsec.protocols.causal.terms.MAX_TERMS", 8 + 2 + 4)
+    assert terms.one_round(needed, wanted) == {(0, 1, 2), (1,), (0, 1)}
+    monkeypatch.setattr("fedsec.protocols.causal.terms.MAX_VECTOR_LENGTH", 4 * 3 * 4)
+    assert terms.one_round(needed, wanted) == needed
