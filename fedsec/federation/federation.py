@@ -29,7 +29,7 @@ from fedsec.federation.messages import (
     Request,
 )
 from fedsec.federation.party import weaker_modes
-from fedsec.federation.query import Query, kind_of
+from fedsec.federation.query import Query, kind_of, kinds_in
 from fedsec.federation.registry import encode_query
 from fedsec.federation.results import Cost, Preview, Release, noise_variance
 from fedsec.federation.server import Server
@@ -365,7 +365,8 @@ class Plan(Federation):
         A protocol names here the kinds of its later rounds, so that it is refused before it has
         paid for the earlier ones.
         """
-        kinds = {query.kind if isinstance(query, Query) else kind_of(query) for query in queries}
+        kinds = kinds_in(query for query in queries if isinstance(query, Query))
+        kinds |= {kind_of(query) for query in queries if not isinstance(query, Query)}
         with self.server.lock:
             if not self.server.confirmed(self._members, kinds):
                 self.server.confirm(self._members, Fraction(0), kinds)

@@ -153,6 +153,8 @@ class Party:
                 "It derives another round header than the server. Check that both run the same "
                 "release of fedsec and of the query, on the same terms."
             )
+        for kind in (kind for query in derived.queries for kind in query.needs()):
+            self._allow(kind)
         self.vet(derived.header)
         return self._masker.begin(derived.round, ask.opening, lambda: self._contribute(derived))
 

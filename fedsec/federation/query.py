@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from typing import ClassVar, Literal, NamedTuple
 
 import msgspec
@@ -104,9 +105,18 @@ class Query(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         """The question in plain words, for ledgers and logs."""
         return self.kind.name
 
+    def needs(self) -> tuple[Kind, ...]:
+        """What else a party must have installed and allowed, such as a model that this runs."""
+        return ()
+
     def rehearse(self, schema: Schema) -> str | None:
         """What looks broken in the query, judged from public values alone."""
         return None
+
+
+def kinds_in(queries: Iterable[Query]) -> set[Kind]:
+    """All that a party must have installed and allowed to answer these queries."""
+    return {kind for query in queries for kind in (query.kind, *query.needs())}
 
 
 def kind_of(query_type: type[Query]) -> Kind:

@@ -15,7 +15,7 @@ from fedsec.errors import BudgetExceeded, ProtocolError, Refused, RoundAborted
 from fedsec.federation import messages
 from fedsec.federation.adder import Adder, Addition
 from fedsec.federation.header import Derived, Header, derive
-from fedsec.federation.query import Kind
+from fedsec.federation.query import Kind, kinds_in
 from fedsec.federation.transcript import Aborted, Message, Released, Sealed, Transcript
 from fedsec.federation.transport import MASK_STEP, Transport
 from fedsec.federation.views import View
@@ -92,7 +92,7 @@ class Server:
         """Run one round. `on_charge` is told, even on an abort, who may have been charged."""
         request = self._request(members, view, label, items)
         derived = derive(self.terms, request)
-        kinds = {item.query.kind for item in items}
+        kinds = kinds_in(derived.queries)
         if not self.confirmed(members, kinds):
             # Otherwise a party that lacks a kind would refuse only after others had paid.
             self.confirm(members, derived.header.cost, kinds)

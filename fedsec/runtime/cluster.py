@@ -21,7 +21,8 @@ from fedsec import codec
 from fedsec.accounting import Ledger
 from fedsec.errors import FedsecError, InvalidArgument, RoundAborted
 from fedsec.federation import Kind, messages
-from fedsec.federation.registry import installed_kinds
+from fedsec.federation.query import kinds_in
+from fedsec.federation.registry import decode_query, installed_kinds
 from fedsec.federation.transcript import Opening
 from fedsec.federation.transport import MASK_STEP, Reply
 from fedsec.runtime import cluster_worker
@@ -202,7 +203,7 @@ def _code_for(message: messages.ToParty) -> Code | None:
         named = {Kind(*kind) for kind in message.kinds}
     elif isinstance(message, messages.Ask):
         request: messages.Request = codec.decode(message.request, messages.Request)
-        named = {item.query.kind for item in request.items}
+        named = kinds_in(decode_query(item.query) for item in request.items)
     else:
         return None
     own = {kind: it for kind, it in installed_kinds().items() if kind in named and not it.built_in}

@@ -9,9 +9,17 @@ import numpy as np
 
 from fedsec.data import Category, Schema, Table
 from fedsec.errors import InvalidArgument
+from fedsec.federation import Kind
 from fedsec.limits import check_limit
 from fedsec.protocols.analytics.scoring import register_scorer
-from fedsec.protocols.evaluation.scores import MAX_CLASSES, Floats, Score, Source, features_of
+from fedsec.protocols.evaluation.scores import (
+    MAX_CLASSES,
+    Floats,
+    Score,
+    Source,
+    features_of,
+    needs_of,
+)
 
 CALIBRATED = "evaluation.calibrated"
 MAX_KNOTS = 4096
@@ -68,6 +76,10 @@ class Calibrated(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     @property
     def features(self) -> tuple[str, ...]:
         return features_of(self.source)
+
+    @property
+    def needs(self) -> tuple[Kind, ...]:
+        return needs_of(self.source)
 
     def check(self, schema: Schema) -> None:
         positions = [mapping.position for mapping in self.maps]

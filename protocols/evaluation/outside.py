@@ -41,6 +41,11 @@ class OutsideModel(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     features: tuple[str, ...]
     classes: tuple[Category, ...]
 
+    @property
+    def needs(self) -> tuple[Kind]:
+        """The kind under which each party installs the model, and may allow or forbid it."""
+        return (Kind(_PREFIX + self.name, self.version),)
+
     def check(self, schema: Schema) -> None:
         """Refuse a model that is not installed here, or that reads columns the schema lacks."""
         self._installed()
@@ -54,7 +59,7 @@ class OutsideModel(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     def _installed(self) -> partial[Floats]:
         query_type = run = None
         with suppress(InvalidArgument):
-            query_type, run = lookup(Kind(_PREFIX + self.name, self.version))
+            query_type, run = lookup(*self.needs)
         name = f"The model {self.name[:100]!r}, version {self.version},"
         if query_type is not _NotAQuery or not isinstance(run, partial):
             raise InvalidArgument(
@@ -136,7 +141,7 @@ def outside_model(
 
     def decorate(function: Function) -> OutsideModel:
         run = partial(_by_frames if vectorised else _by_rows, model, function)
-        install(Kind(f"{_PREFIX}{name}", version), Installed(_NotAQuery, run))
+        install(*model.needs, Installed(_NotAQuery, run))
         return model
 
     return decorate

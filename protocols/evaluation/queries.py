@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 from fedsec.accounting import PureStep
 from fedsec.data import Schema, Table
 from fedsec.errors import InvalidArgument
-from fedsec.federation import CellQuery, Cells, Clip, Context, Layout, Query, Vector, register
+from fedsec.federation import CellQuery, Cells, Clip, Context, Kind, Layout, Query, Vector, register
 from fedsec.limits import check_limit
 
 # A party loads this module alone, and needs the model types that these two register.
 from fedsec.protocols.evaluation import maps, outside  # noqa: F401
 from fedsec.protocols.evaluation.randomiser import Randomiser
-from fedsec.protocols.evaluation.scores import Floats, Subject
+from fedsec.protocols.evaluation.scores import Floats, Subject, needs_of
 
 Cuts = tuple[float, ...]
 
@@ -45,6 +45,9 @@ class ScoreCounts(CellQuery, frozen=True):
     def cells(self, table: Table) -> Iterator[NDArray[np.int64]]:
         return (self.subject.cells(table, cuts) for cuts in self.levels)
 
+    def needs(self) -> tuple[Kind, ...]:
+        return needs_of(self.subject.score.source)
+
     def describe(self) -> str:
         return f"counts of {self.subject.describe()}"
 
@@ -70,6 +73,9 @@ class ScoreSums(CellQuery, frozen=True):
     def values(self, table: Table) -> Floats:
         scores = self.subject.score.values(table)
         return np.column_stack([scores, 1 - scores])
+
+    def needs(self) -> tuple[Kind, ...]:
+        return needs_of(self.subject.score.source)
 
     def describe(self) -> str:
         return f"sums of {self.subject.describe()}"
@@ -123,6 +129,9 @@ class LocalReports(Query, frozen=True):
             truth[truth < 0] = randomiser.cells - 1
             blocks.append(np.append(randomiser.marks(truth, context.random), len(truth)))
         return np.concatenate(blocks).astype(np.int64)
+
+    def needs(self) -> tuple[Kind, ...]:
+        return needs_of(self.subject.score.source)
 
     def describe(self) -> str:
         return f"randomised reports of {self.subject.describe()}"

@@ -197,7 +197,7 @@ def drift_reference(
         epsilon=epsilon, rho=rho, share=share, label="evaluation.drift_reference"
     ) as plan:
         if names and scores:
-            plan.confirm(Marginals, ScoreCounts)
+            plan.confirm(Marginals, ScoreCounts(Subject(scores[0]), ((),)))
         each = _BINNING_SHARE / (len(names) + len(scores))
         axes = quantile_axes(plan, names, bins=bins, share=each * len(names)) if names else []
         cuts = []

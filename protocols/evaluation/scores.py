@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from fedsec.data import Categorical, Category, Numeric, Schema, Table
 from fedsec.errors import InvalidArgument, SchemaError
+from fedsec.federation import Kind
 from fedsec.federation.registry import installed_kinds
 from fedsec.federation.shapes import FAULTS
 from fedsec.limits import check_limit
@@ -139,6 +140,11 @@ def classes_of(schema: Schema, label: str) -> tuple[Category, ...]:
 def features_of(source: Source) -> tuple[str, ...]:
     """The columns that a score is computed from."""
     return (source,) if isinstance(source, str) else decode_scorer(source).features
+
+
+def needs_of(source: Source) -> tuple[Kind, ...]:
+    """The outside model that a score rests on, if there is one."""
+    return () if isinstance(source, str) else getattr(decode_scorer(source), "needs", ())
 
 
 def _probabilities(model: Scorer, table: Table, kept: range) -> Floats:

@@ -12,6 +12,7 @@ import pytest
 import fedsec
 from benchmarks.cluster import local_cluster
 from benchmarks.network_sites import wait_until
+from fedsec.protocols import evaluation
 from fedsec.runtime.cluster_worker import Shard
 from fedsec.runtime.simulation import Recipe
 from fedsec.secagg import steps
@@ -113,6 +114,20 @@ def test_queries_from_a_notebook_reach_the_workers_as_they_now_stand(client, thr
     assert exact(there, query) == exact(here, query) != first
     with pytest.raises(fedsec.InvalidArgument, match="Age.*Define it in a module"):
         exact(there, cell["Age"](100.0))
+
+
+def test_an_outside_model_reaches_the_workers_as_it_now_stands(client):
+    here, there = (federation(cluster=c) for c in (None, client))
+    options = {"label": "grade", "positive": "a", "epsilon": math.inf}
+    found = []
+    for sign in (1, -1):
+        install = evaluation.outside_model(
+            "notebook.rule", version=1, features=["age"], classes=["a", "b", "c"]
+        )
+        model = install(lambda row, sign=sign: [0.5 + sign * row["age"] / 300, 0, 0])
+        found.append(evaluation.evaluate(there, score=model, **options).auc.value)
+        assert found[-1] == evaluation.evaluate(here, score=model, **options).auc.value
+    assert found[0] != found[1]
 
 
 def test_a_query_that_cannot_travel_says_so_before_any_charge(client):

@@ -16,7 +16,7 @@ from fedsec import codec
 from fedsec.data import Table
 from fedsec.federation import Clip
 from fedsec.federation.functions import Call, RowFunction
-from fedsec.federation.registry import EncodedQuery, decode_query
+from fedsec.federation.registry import EncodedQuery, decode_query, installed_kinds
 from fedsec.protocols import evaluation
 from fedsec.protocols.analytics.scoring import encode_scorer
 from fedsec.protocols.evaluation import scores
@@ -199,3 +199,23 @@ def test_a_model_that_exits_on_one_row_stops_no_party(vectorised):
     fed = fedsec.simulate([FRAME[:300], FRAME[300:]], SCHEMA, budget=budget, seed=0)
     found = evaluation.evaluate(fed, score=model, label="y", local=True, epsilon=20)
     assert found.auc.value == pytest.approx(TRUTH, abs=0.05)
+
+
+def test_a_model_that_one_party_will_not_run_costs_nobody_anything(monkeypatch):
+    model = evaluation.outside_model("test.unwelcome", version=1, features=["score"])(
+        lambda row: row["score"]
+    )
+    calibrator = evaluation.calibrate(federation(FRAME), score=model, label="y", epsilon=1)
+    fed = federation(FRAME)
+    built_in = {kind.name for kind, installed in installed_kinds().items() if installed.built_in}
+    fed.server.transport.parties[-1]._allowed_kinds = built_in
+    for score in (model, calibrator):
+        with pytest.raises(fedsec.Refused, match=r"model\.test\.unwelcome"):
+            evaluation.evaluate(fed, score=score, label="y", epsilon=1)
+        with pytest.raises(fedsec.Refused, match=r"model\.test\.unwelcome"):
+            evaluation.drift_reference(fed, ["score"], score=score, epsilon=1)
+    assert fed.ledger.length == 0
+
+    monkeypatch.setattr(fed.server, "confirmed", lambda *_: True)  # a server that does not ask
+    with pytest.raises(fedsec.Refused, match="does not allow"):
+        evaluation.evaluate(fed, score=model, label="y", epsilon=1)
