@@ -102,11 +102,10 @@ def table(frame: pd.DataFrame) -> Table:
 def _label(value: object) -> object:
     import pandas as pd
 
+    from fedsec.protocols.analytics.labels import interval_text
+
     if isinstance(value, pd.Interval) and value.closed_left:
-        # Narrow bins far from 0 need more digits to be told apart.
-        digits = 6 if abs(value.left) + abs(value.right) < 1000 * min(value.length, 1000) else 12
-        end = "]" if value.closed_right else ")"
-        return f"[{value.left:.{digits}g}, {value.right:.{digits}g}{end}"
+        return interval_text(value)
     if isinstance(value, float):
         return "missing" if math.isnan(value) else f"{value:.10g}"
     return "missing" if value is None else value

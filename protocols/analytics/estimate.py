@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
+_ROUNDING = 1e-9  # a narrower interval is that of an exact answer
 INTERVAL_NOTE = "Intervals cover the noise added for privacy, and not sampling error."
 
 
@@ -73,7 +75,12 @@ class Estimate(Displayed):
         notes = (INTERVAL_NOTE, repr(self.cost))
         if not self._single:
             return Summary(f"{self.name}, with 95% intervals", self.to_frame(), notes)
-        value, low, high = map(format_number, (self.value, *self.interval()))
+        figures = self.value, *self.interval()
+        value, low, high = map(format_number, figures)
+        width = figures[2] - figures[1]
+        if low == high and width > _ROUNDING * abs(self.value):
+            decimals = max(1 - math.floor(math.log10(width)), 0)
+            value, low, high = (f"{figure:,.{decimals}f}" for figure in figures)
         return Summary(f"{self.name}: {value} (95% interval {low} to {high})", notes=notes)
 
     @property

@@ -7,12 +7,43 @@ the index, at the next float. For showing, that bin is closed at the edge itself
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from fedsec.data.columns import MAX_EXACT_INTEGER
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+def edge_texts(edges: Sequence[float]) -> list[str]:
+    """Rising edges in six digits, or in as many more as keep each clear of its neighbours.
+
+    >>> edge_texts([0, 1 / 3, 51.504, 51.504012, 1.7e9 + 1500])
+    ['0', '0.333333', '51.504', '51.504012', '1700001500']
+    """
+    gaps = [math.inf, *(high - low for low, high in pairwise(edges)), math.inf]
+    return [
+        _within(float(edge), min(around) / 100)
+        for edge, around in zip(edges, pairwise(gaps), strict=True)
+    ]
+
+
+def range_names(edges: Sequence[float]) -> list[str]:
+    """A name for each bin between rising edges. The last holds its right edge.
+
+    >>> range_names([0, 5, 10])
+    ['[0, 5)', '[5, 10]']
+    """
+    names = [f"[{low}, {high})" for low, high in pairwise(edge_texts(edges))]
+    return [*names[:-1], names[-1][:-1] + "]"]
+
+
+def interval_text(interval: pd.Interval) -> str:
+    """A bin of an index."""
+    low, high = edge_texts([interval.left, interval.right])
+    return f"[{low}, {high}{']' if interval.closed_right else ')'}"
 
 
 def readable(index: pd.Index) -> pd.Index:
@@ -36,3 +67,10 @@ def readable(index: pd.Index) -> pd.Index:
 def relabelled(table: Any) -> Any:
     """A Series or DataFrame under its `readable` index."""
     return table.set_axis(readable(table.index))
+
+
+def _within(value: float, error: float) -> str:
+    if value.is_integer() and abs(value) <= MAX_EXACT_INTEGER:
+        return str(int(value))
+    texts = (f"{value:.{digits}g}" for digits in range(6, 17))
+    return next((text for text in texts if abs(float(text) - value) <= error), repr(value))

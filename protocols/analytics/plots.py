@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fedsec.plotting import axes_or_new, literal
+from fedsec.protocols.analytics.labels import interval_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -117,5 +118,5 @@ def label_text(label: object) -> str:
     if isinstance(label, tuple):
         return ", ".join(map(label_text, label))
     if isinstance(label, pd.Interval):
-        return f"[{label.left:g}, {label.right:g}{']' if label.closed_right else ')'}"
+        return interval_text(label)
     return "missing" if pd.isna(label) else str(label)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,6 +13,7 @@ from fedsec.errors import SchemaError
 from fedsec.federation import Plan
 from fedsec.limits import check_limit
 from fedsec.protocols.analytics.axes import Axis
+from fedsec.protocols.analytics.labels import range_names
 from fedsec.protocols.analytics.queries import Marginals
 from fedsec.protocols.causal.counting import Floats, nonnegative
 from fedsec.protocols.causal.knowledge import Edge
@@ -75,12 +75,7 @@ def state_names(axis: Axis, schema: Schema) -> list[object]:
         names = list(column.categories)
     else:
         ends = [min([column.lower, *axis.cuts]), *axis.cuts]
-        ends.append(max(column.upper, ends[-1]))
-        texts = [f"{end:.6g}" for end in ends]
-        if column.integer or len(set(texts)) < len(set(ends)):
-            texts = [repr(end).removesuffix(".0") for end in ends]
-        names = [f"[{low}, {high})" for low, high in pairwise(texts[:-1])]
-        names.append(f"[{texts[-2]}, {texts[-1]}]")
+        names = list(range_names([*ends, max(column.upper, ends[-1])]))
     missing = "(missing)"
     while missing in names:
         missing = f"({missing})"

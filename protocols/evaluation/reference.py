@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from fractions import Fraction
-from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -20,6 +19,7 @@ from fedsec.federation import Cost, Federation, Plan, Query
 from fedsec.protocols.analytics import plots
 from fedsec.protocols.analytics.axes import Axis
 from fedsec.protocols.analytics.binning import quantile_axes
+from fedsec.protocols.analytics.labels import range_names
 from fedsec.protocols.analytics.queries import Marginals
 from fedsec.protocols.analytics.scoring import EncodedScorer, decode_scorer
 from fedsec.protocols.evaluation import arguments
@@ -65,7 +65,7 @@ class Watched(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
                 name = f"score for class {classes[position]}"
                 while name in cells:
                     name += " (model)"
-                cells[name] = _ranges([0, *cuts, 1])
+                cells[name] = range_names([0, *cuts, 1])
         return cells
 
     def count(self, plan: Plan) -> list[Sample]:
@@ -219,10 +219,5 @@ def _cell_names(schema: Schema, axis: Axis) -> list[str]:
     if isinstance(column, Categorical):
         names = list(map(str, column.categories))
     else:
-        names = _ranges([column.lower, *axis.cuts, column.upper])
+        names = range_names([column.lower, *axis.cuts, column.upper])
     return names + ["(missing)"] * column.nullable
-
-
-def _ranges(edges: Sequence[float]) -> list[str]:
-    names = [f"[{low:.6g}, {high:.6g})" for low, high in pairwise(edges)]
-    return [*names[:-1], names[-1][:-1] + "]"]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from operator import add, index
@@ -135,8 +135,10 @@ class Evaluation(Displayed):
     def __getitem__(self, group: object) -> Evaluation:
         if self.groups is None:
             raise InvalidArgument("This evaluation has no groups. Pass by= to evaluate.")
+        shown = readable(self.groups)  # as `to_frame` has them
+        groups = shown if isinstance(group, Hashable) and group in shown else self.groups
         try:
-            position = index(self.groups.get_loc(np.nan if group is None else group))
+            position = index(groups.get_loc(np.nan if group is None else group))
         except (KeyError, TypeError):
             raise InvalidArgument(
                 f"There is no group {group!r}. Choose from {list_choices(group, self.groups)}."
@@ -166,7 +168,9 @@ class Evaluation(Displayed):
             tables = [each.to_frame() for each in self._bins()]
             names = self._legend("error", [each.error() for each in self._bins()])
             return plots.diagonal(plots.reliability(dict(zip(names, tables, strict=True)), ax))
-        names = self._legend("AUC", list(map(metrics.auc, self._histograms)))
+        names = self._legend(
+            "AUC" if kind == "roc" else "ROC AUC", list(map(metrics.auc, self._histograms))
+        )
         if kind == "roc":
             named = dict(zip(names, map(_roc, self._histograms), strict=True))
             return plots.diagonal(

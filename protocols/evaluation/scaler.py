@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 FORMAT, _VERSION = "fedsec scaler", 1
 _METHODS = ("standard", "robust")
+_TIED = 1e-3  # of a column's range
 
 
 class _Fitted(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -55,6 +56,8 @@ class Scaler(Displayed):
     """
 
     _fitted: _Fitted
+    _frames_only: bool = False
+    _names_in: tuple[str, ...] | None = None
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -85,27 +88,32 @@ class Scaler(Displayed):
         return self._like(X, self._numbers(X) * self._fitted.scales + self._fitted.centres)
 
     def fit(self, X: Any = None, y: Any = None) -> Self:
-        """Do nothing, so that a pipeline can be fitted."""
+        """Note only the names of a DataFrame's columns, so that a pipeline can be fitted."""
+        self._names_in = tuple(X.columns) if hasattr(X, "columns") else None
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
-        """The same as `transform`."""
-        return self.transform(X)
+        """`fit`, then `transform`."""
+        return self.fit(X).transform(X)
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
         """The names that came in, for scikit-learn."""
-        return np.array(self.columns if input_features is None else input_features, object)
+        known = self._names_in or self.columns
+        return np.array(known if input_features is None else input_features, object)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """No parameters, for scikit-learn."""
         return {}
 
     def set_output(self, *, transform: str | None = None) -> Self:
-        """For scikit-learn. A DataFrame always gives a DataFrame."""
+        """With "pandas", an array gives a DataFrame too. A DataFrame always does."""
+        if transform is not None:
+            arguments.check_choice(transform, "transform", ("default", "pandas"))
+            self._frames_only = transform == "pandas"
         return self
 
     def __sklearn_clone__(self) -> Self:
-        return type(self)(self._fitted)
+        return type(self)(self._fitted, self._frames_only)
 
     def __sklearn_is_fitted__(self) -> bool:
         return True
@@ -159,7 +167,7 @@ class Scaler(Displayed):
         import pandas as pd
 
         if not isinstance(X, pd.DataFrame):
-            return values
+            return pd.DataFrame(values, columns=self.columns) if self._frames_only else values
         frame = X.copy()
         frame[list(self.columns)] = values
         return frame
@@ -200,6 +208,7 @@ def fit_scaler(
 
     centres, scales = [], []
     for name in names:
+        column = schema.numeric(name)
         if method == "standard":
             centre, deviation = found[f"mean {name}"].value, found[f"deviation {name}"]
             # A deviation that noise has pushed towards 0 would blow the column up.
@@ -207,7 +216,10 @@ def fit_scaler(
         else:
             low, centre, high = found[name].values
             spread = high - low
-        column = schema.numeric(name)
+            # Noise locates a tie only to a few digits, and their difference is no spread.
+            least, most = (ends.to_numpy() for ends in found[name].interval(0.999))
+            if least[2] <= most[0] and spread < _TIED * (column.upper - column.lower):
+                spread = 0
         centres.append(float(centre if math.isfinite(centre) else column.lower))
         scales.append(float(min(spread, column.upper - column.lower) or 1))
     return Scaler(_Fitted(features, method, tuple(centres), tuple(scales), plan.cost))

@@ -13,6 +13,7 @@ from fedsec.errors import InvalidArgument
 from fedsec.federation.conditions import condition
 from fedsec.federation.views import Between, OneOf
 from fedsec.protocols.analytics.axes import Axis
+from fedsec.protocols.analytics.labels import range_names
 from fedsec.protocols.analytics.ranks import predecessor, successor
 from fedsec.protocols.synthesis.domain import Codes, Floats
 
@@ -146,15 +147,14 @@ class ColumnCells:
         if isinstance(column, Categorical):
             return [*column.categories, *[None] * column.nullable]
         labels: list[object] = []
-        for low, high, end in zip(self.lower, self.upper, [*self.axis.cuts, None], strict=False):
+        names = range_names([column.lower, *self.axis.cuts, column.upper])
+        for low, high, name in zip(self.lower, self.upper, names, strict=False):
             if low == high:
                 labels.append(int(low) if column.integer else float(low))
             elif column.integer:
                 labels.append(f"[{low:.0f}, {high:.0f}]")
             else:
-                digits = next((n for n in range(4, 17) if f"{low:.{n}g}" != f"{high:.{n}g}"), 17)
-                close = f"{high:.{digits}g}]" if end is None else f"{end:.{digits}g})"
-                labels.append(f"[{low:.{digits}g}, {close}")
+                labels.append(name)
         return labels + [None] * column.nullable
 
 

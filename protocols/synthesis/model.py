@@ -114,6 +114,8 @@ class Model(Displayed):
         labels = [
             pd.Index(self.columns[i].labels(), object, name=self.schema.names[i]) for i in wanted
         ]
+        # Among objects, True and False cannot be looked up.
+        labels = [own.astype(bool) if own.inferred_type == "boolean" else own for own in labels]
         index = labels[0] if len(labels) == 1 else pd.MultiIndex.from_product(labels)
         in_order = shares.transpose([sorted(wanted).index(position) for position in wanted])
         return pd.Series(in_order.ravel(), index, name="share")

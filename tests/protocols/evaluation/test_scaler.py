@@ -5,6 +5,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
@@ -91,3 +92,24 @@ def test_the_plot_places_each_centre_within_its_bounds(scaler):
     ax = scaler.plot()
     plt.close(ax.figure)
     assert list(ax.lines[0].get_xdata()) == pytest.approx([0.5, 0.1], abs=0.01)
+
+
+@pytest.mark.parametrize("tie", [-1, 3.7])
+def test_a_tie_that_noise_finds_only_roughly_is_no_spread(tie):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {"tied": np.where(rng.random(9000) < 0.85, tie, rng.uniform(5, 900, 9000))}
+    )
+    frame["narrow"] = rng.uniform(0, 0.1, 9000)
+    schema = fedsec.Schema(dict.fromkeys(frame, fedsec.Numeric(-1, 1000)))
+    fed = fedsec.simulate([frame[:4000], frame[4000:]], schema, budget=GAUSSIAN, seed=0)
+    scales = evaluation.fit_scaler(fed, method="robust", epsilon=1).to_frame()["scale"]
+    assert scales.tolist() == [1, pytest.approx(0.05, rel=0.2)]
+
+
+def test_a_pipeline_gets_the_names_and_the_frames_that_it_asks_for():
+    fed = fedsec.simulate([FRAME[:50], FRAME[50:]], SCHEMA, budget=GAUSSIAN, seed=0)
+    pipeline = make_pipeline(evaluation.fit_scaler(fed, epsilon=1))
+    assert list(pipeline.fit(FRAME).get_feature_names_out()) == list(pipeline.transform(FRAME))
+    scaled = clone(pipeline.set_output(transform="pandas")).fit_transform(NUMBERS.to_numpy())
+    pd.testing.assert_frame_equal(scaled, pipeline.transform(NUMBERS))

@@ -257,7 +257,7 @@ def test_public_edges_cost_no_round():
         federation(PEOPLE), workload=["pay"], cuts={"pay": [0, 1, 3000, 1e6]}, epsilon=5
     )
     assert model.cost.rounds == 1
-    assert list(model.marginal("pay").index) == ["[0, 1)", "[1, 3000)", "[3000, 1e+06]", None]
+    assert list(model.marginal("pay").index) == ["[0, 1)", "[1, 3000)", "[3000, 1000000]", None]
 
 
 def test_five_thousand_categories_fit_the_cap():
