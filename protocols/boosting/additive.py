@@ -20,7 +20,7 @@ from fedsec.protocols.boosting.shrinkage import SCALES
 from fedsec.protocols.boosting.sums import ROOT, Asker, Sums
 
 _ROUNDS_PER_PASS = 32
-_MANY_ROUNDS = 64  # past which features go at least in pairs
+_MANY_ROUNDS = 48  # past which features go at least in pairs
 _MOST_SMOOTHED_CELLS = 256
 _LARGEST_STEP = 1.0
 _KEPT = 0.5  # of a cell's first Hessian
