@@ -51,15 +51,20 @@ def targets(runs: int = 10) -> None:
 
 
 def compare_with_peers(runs: int = 5) -> None:
-    """XGBoost and DP-EBM on the pooled rows, and the default with noise and masks or neither."""
+    """XGBoost and DP-EBM on the pooled rows, and the default with noise and masks or neither.
+
+    They take turns on each split, since a shared machine's speed drifts within minutes.
+    """
     for name, load in TASKS.items():
-        trials = _trials(load(), runs)
-        table = peers(trials, list(TARGETS))
-        for epsilon in (*TARGETS, math.inf):
-            outcomes = [trial.run("default", epsilon, real=epsilon < math.inf) for trial in trials]
-            table.loc[f"default at {epsilon:g}"] = pd.DataFrame(outcomes)[["auc", "seconds"]].mean()
+        tables = []
+        for trial in _trials(load(), runs):
+            tables.append(table := peers([trial], list(TARGETS)))
+            for epsilon in (*TARGETS, math.inf):
+                outcome = trial.run("default", epsilon, real=epsilon < math.inf)
+                table.loc[f"default at {epsilon:g}"] = outcome.auc, outcome.seconds
         print(name)
-        _print(table)
+        by_learner = pd.concat(tables).groupby(level=0, sort=False)
+        _print(by_learner.agg({"auc": "mean", "seconds": ["median", "min", "max"]}))
 
 
 def presets(runs: int = 10) -> None:

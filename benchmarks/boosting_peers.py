@@ -39,6 +39,8 @@ def measure(job: dict[str, Any], epsilon: float | None, split: list[int]) -> tup
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     job = json.load(sys.stdin)
+    for epsilon in job["epsilons"][:2]:  # so that no timing includes loading a library
+        measure(job | {"training rows": 1000}, epsilon, job["splits"][0][:2000])
     runs = [
         [measure(job, epsilon, split) for split in job["splits"]] for epsilon in job["epsilons"]
     ]
