@@ -20,7 +20,7 @@ from benchmarks.common import cpu_seconds, peak_megabytes
 from fedsec.protocols import causal
 
 NETWORKS = ("child", "insurance", "alarm")
-WIDE_NETWORKS = ("hailfinder", "pathfinder", "andes")
+WIDE_NETWORKS = ("mildew", "hailfinder", "pathfinder", "andes")
 SETTINGS = (  # method, parties, rows, epsilon
     ("fedcsl", 12, 5000, math.inf),
     ("fedcsl", 100, 50_000, 4),
