@@ -99,6 +99,15 @@ def test_a_repeated_message_gets_the_same_answer_and_one_charge():
     assert lengths(fed) == [1] * 4
 
 
+def test_the_worst_off_party_is_the_one_with_the_most_epsilon(monkeypatch):
+    fed, strict = federation(), federation(budget=fedsec.Budget(9, 1e-12))
+    fed.sum(COUNT, rho=0.05)
+    strict.sum(COUNT, rho=0.04)
+    ledgers = {"lax": fed.ledger, "strict": strict.ledger}
+    monkeypatch.setattr(fed.server.transport, "ledgers", lambda: ledgers)
+    assert fed.ledger is ledgers["strict"]
+
+
 def test_a_ledger_never_adds_charges_for_different_units():
     fed = federation()
     fed.sum(COUNT, epsilon=1)
