@@ -63,13 +63,10 @@ class Server:
     ) -> None:
         """Have every member confirm the terms, the kinds, and that `cost` fits. Charges nothing."""
         message = codec.encode(messages.Confirm(self.terms.outline, cost, tuple(sorted(kinds))))
-        joined = set() if self.terms.threat.dropouts else set(members)
-        joined.difference_update(self._adder.strangers(members))
 
         def accept(parties: Sequence[int], standing: messages.Standing) -> None:
-            if parties[0] in joined and standing.session != self._session:
+            if parties[0] in self._joined and standing.session != self._session:
                 self._renew_session()  # it has restarted, and its keys are gone
-                joined.clear()
 
         requests = ((party, message) for party in members)
         lost = self._exchange("plan", requests, messages.Standing, accept)
@@ -142,6 +139,7 @@ class Server:
     def _renew_session(self) -> None:
         self._session = self._entropy(16)
         self._adder = self._new_adder(self.terms.roster, self.terms.threat, self._session)
+        self._joined: set[int] = set()
         self._known_kinds: dict[Kind, set[int]] = {}  # a party that restarts may allow others
 
     def _request(
@@ -167,6 +165,7 @@ class Server:
             messages.Payload,
             lambda parties, reply: self._adder.admit(parties[0], reply.message),
         )
+        self._joined.update(set(strangers) - lost.keys())
         self._tolerate(lost, 0)
 
     def _run(self, request: bytes, derived: Derived, charged: set[int]) -> Addition:

@@ -61,6 +61,17 @@ def test_a_party_that_restarts_is_asked_again_which_kinds_it_runs():
     assert lengths(fed) == [1] * 4
 
 
+@pytest.mark.parametrize("masking", [True, False])
+def test_a_kind_is_confirmed_once_while_no_party_restarts(masking):
+    fed = federation(masking=masking, record_view=True)
+    for _ in range(2):
+        with fed.plan(epsilon=1) as plan:
+            plan.confirm(GRADES)
+            plan.sum(GRADES, share=1)
+    steps = [message.step for message in fed.transcript.view if message.party == "party-1"]
+    assert steps.count("plan") == 2 + 1
+
+
 def test_a_plan_confirms_only_queries():
     with federation().plan(epsilon=1) as plan:
         plan.confirm(GRADES, type(GRADES))
